@@ -1,0 +1,52 @@
+// What every test may use. Tests run from the top of the source tree.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <string>
+
+#include "tensor/error.h"
+#include "tensor/file.h"
+
+namespace ppap::test {
+
+void note_skip(const std::string& reason);
+
+/// Real labelled data: `name` under $PPAP_TEST_DATA, by default ../shared/data. May be absent.
+fs::path real_data(const std::string& name);
+
+/// A small file that is committed under tests/fixtures.
+inline fs::path fixture(const std::string& name) { return fs::absolute("tests/fixtures") / name; }
+
+/// A new folder that is removed with this object.
+struct TempDir {
+  TempDir();
+  TempDir(const TempDir&) = delete;
+  ~TempDir();
+  fs::path operator/(const fs::path& name) const { return path / name; }
+  fs::path path;
+};
+
+/// The message of the `Kind` that `action` throws, or "no error".
+template <class Kind = Error, class Action>
+std::string message_of(const Action& action) {
+  try {
+    action();
+  } catch (const Kind& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+}  // namespace ppap::test
+
+/// Ends the test case and reports it as skipped.
+#define SKIP(reason) return ::ppap::test::note_skip(reason)
+#define SKIP_WITHOUT(path) \
+  if (!::ppap::fs::exists(path)) SKIP(::ppap::fs::path(path).string() + " is absent")
+
+#define CHECK_CONTAINS(text, part)                                                 \
+  do {                                                                             \
+    const std::string whole_text = (text);                                         \
+    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, "in: ", whole_text); \
+  } while (false)
