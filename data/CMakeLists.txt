@@ -1,0 +1,1 @@
+ppap_library(data SOURCES geometry.cpp PUBLIC ppap::tensor)

@@ -1,0 +1,34 @@
+#include "data/geometry.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ppap {
+
+int count_labelled(const Pose& pose) {
+  return static_cast<int>(std::ranges::count_if(pose, &Keypoint::labelled));
+}
+
+Box bounds(const Pose& pose) {
+  Point low{HUGE_VAL, HUGE_VAL}, high{-HUGE_VAL, -HUGE_VAL};
+  for (const Keypoint& point : pose) {
+    if (!point.labelled()) continue;
+    low = {std::min(low.x, point.x), std::min(low.y, point.y)};
+    high = {std::max(high.x, point.x), std::max(high.y, point.y)};
+  }
+  return low.x > high.x ? Box{} : Box{low.x, low.y, high.x - low.x, high.y - low.y};
+}
+
+Pose Affine::operator()(Pose pose) const {
+  for (Keypoint& point : pose) point = {(*this)(point), point.score};
+  return pose;
+}
+
+Affine Affine::inverse() const {
+  const double determinant = xx * yy - xy * yx;
+  Affine result{yy / determinant, -xy / determinant, -yx / determinant, xx / determinant};
+  result.shift = -1 * result(shift);
+  return result;
+}
+
+}  // namespace ppap
