@@ -1,0 +1,20 @@
+// Replay of a whole step as one graph.
+#pragma once
+
+#include <functional>
+
+#include "tensor/tensor.h"
+
+namespace ppap {
+
+using StepFunction = std::function<TensorMap(const TensorMap&)>;
+
+/// Wraps `step`. The wrapper takes inputs from any device, and `step` gets them on `device`.
+///
+/// On a GPU, the first call with each set of input shapes runs eagerly, the second records a graph,
+/// and from then on the graph is replayed and its results are copied out. So `step` must not read
+/// values back or upload any, and whatever changes between calls must be an input or live in device
+/// memory. On the CPU, `step` is just called.
+StepFunction capture(Device device, StepFunction step);
+
+}  // namespace ppap
