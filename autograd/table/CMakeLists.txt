@@ -1,0 +1,4 @@
+set(rows basic_rows.cpp product_rows.cpp norm_rows.cpp ${PROJECT_SOURCE_DIR}/nn/table_rows.cpp)
+ppap_library(table SOURCES case.cpp checks.cpp ${rows} PUBLIC ppap::nn)
+# Rows only call ops, so optimising them would only cost build time.
+set_source_files_properties(${rows} PROPERTIES COMPILE_OPTIONS -O0)
