@@ -1,0 +1,18 @@
+// Turns --device and --precision into a choice.
+#include "ppap/cli/command.h"
+#include "tensor/threads.h"
+
+namespace ppap::cli {
+
+Compute Common::compute() const {
+  const Device chosen = device.empty() ? Device::best() : Device::parse(device);
+  const DType dtype = precision.empty()     ? chosen.fastest_dtype()
+                      : precision == "bf16" ? DType::bf16
+                                            : DType::f32;
+  const std::string detail =
+      chosen.is_cpu() ? fmt::format(" ({}, threads: {})", instruction_set(), thread_count()) : "";
+  say("device: {}{}, precision: {}", chosen.str(), detail, name_of(dtype));
+  return {chosen, dtype};
+}
+
+}  // namespace ppap::cli

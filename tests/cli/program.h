@@ -1,0 +1,25 @@
+// Runs the ppap program as a user would. Link test_program.
+#pragma once
+
+#include <vector>
+
+#include "ppap/common/json.h"
+#include "tests/support.h"
+
+namespace ppap::test {
+
+struct Outcome {
+  int status = 0;  // 128 + N if signal N ended it
+  std::string out, err;
+
+  /// What --json printed. Throws, quoting stderr, unless the status is 0.
+  Json json() const;
+};
+
+/// Arguments, each a string or a path.
+using Words = std::vector<fs::path>;
+
+/// `environment` has entries such as "HF_HUB_OFFLINE=1".
+Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment = {});
+
+}  // namespace ppap::test
