@@ -9,6 +9,12 @@ int count_labelled(const Pose& pose) {
   return static_cast<int>(std::ranges::count_if(pose, &Keypoint::labelled));
 }
 
+std::vector<double> flatten(const Pose& pose) {
+  std::vector<double> values;
+  for (const Keypoint& point : pose) values.insert(values.end(), {point.x, point.y, point.score});
+  return values;
+}
+
 Box bounds(const Pose& pose) {
   Point low{HUGE_VAL, HUGE_VAL}, high{-HUGE_VAL, -HUGE_VAL};
   for (const Keypoint& point : pose) {

@@ -35,6 +35,9 @@ struct Box {
 
 int count_labelled(const Pose& pose);
 
+/// x, y and score of each point in turn, as COCO lists them.
+std::vector<double> flatten(const Pose& pose);
+
 /// The tight box around the labelled points; all zeros if there is none.
 Box bounds(const Pose& pose);
 

@@ -35,12 +35,19 @@ struct ImageSize {
   bool turned = false;        // EXIF orientation swaps the stored width and height
 };
 
-/// Reads JPEG, PNG, BMP, GIF and PNM, told apart by content, as Pillow's convert("RGB") does:
+/// Reads JPEG, PNG, BMP and GIF, told apart by content, as Pillow's convert("RGB") does:
 /// alpha is dropped, not blended. 16-bit samples are rescaled.
 Image read_image(const fs::path& path, Orientation orientation = Orientation::upright);
 
 /// Reads the header alone.
 ImageSize probe_image(const fs::path& path);
+
+/// For each file, why it cannot be read, or nothing; and its size. Uses the compute threads.
+struct ImageCheck {
+  std::string problem;
+  ImageSize size;
+};
+std::vector<ImageCheck> check_images(const std::vector<fs::path>& paths, bool decode);
 
 /// Writes JPEG if the name ends in .jpg or .jpeg, and otherwise PNG.
 void write_image(const fs::path& path, const Image& image);
@@ -48,7 +55,7 @@ void write_image(const fs::path& path, const Image& image);
 /// Whether the name is that of a picture, and not of a hidden file.
 bool is_image_name(const fs::path& path);
 
-/// The pictures in and under `folder`, sorted. Hidden files and folders are left out.
+/// The pictures in and under `folder`, sorted. Hidden files and links to folders are left out.
 std::vector<fs::path> images_under(const fs::path& folder);
 
 /// Files as given, and the pictures under folders. A missing input or a folder without pictures

@@ -16,12 +16,16 @@ struct PoseImage {
   std::string name;  // as the labels give it, with forward slashes
   fs::path path;
   int width = 0, height = 0;  // 0 if neither the labels nor the picture told
+  std::string video;          // the recording that it is a frame of, if the format tells
 };
 
 struct Category {
   int64_t id = 1;  // COCO's category_id
   std::string name = "animal";
   std::vector<double> sigmas;  // its own OKS sigmas; if empty, the skeleton's
+  /// The skeleton's index (or -1) of each keypoint that its label file lists, as COCO results must
+  /// follow that order. If empty, the file has the skeleton's order.
+  std::vector<int> file_order;
 };
 
 struct Instance {

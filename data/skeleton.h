@@ -32,6 +32,8 @@ struct Skeleton {
   int find(std::string_view name) const;
   /// Element k is the keypoint that k becomes in a mirror.
   std::vector<int> flip_order() const;
+  /// Throws InputError unless names are distinct, lists are whole and indices are in range.
+  void validate() const;
   bool operator==(const Skeleton&) const = default;
 };
 
