@@ -37,7 +37,7 @@ struct LayerNorm {
   Tensor weight, bias;
 };
 
-/// Over the last axis. Uses and updates batch statistics while the scope is training.
+/// Over the last axis. Uses and updates batch statistics while training, unless it is frozen.
 struct BatchNorm {
   BatchNorm(const Scope& scope, int64_t channels, double initial_weight = 1);
   Tensor operator()(const Tensor& x) const { return run(x, false, {}); }

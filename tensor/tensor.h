@@ -34,7 +34,7 @@ constexpr DType dtype_of() {
 }
 
 /// Memory that tensors share.
-struct Storage {
+struct Storage : std::enable_shared_from_this<Storage> {
   std::shared_ptr<void> owner;
   Device device;
   /// Counts writes in place, so that backward can refuse a tensor that changed after it was saved.
@@ -43,6 +43,11 @@ struct Storage {
   /// [1].
   bool is_constant = false;
   std::shared_ptr<void> prepared[2];
+
+  void note_write() {
+    ++version;
+    prepared[0] = prepared[1] = nullptr;
+  }
 };
 
 /// How a tensor was made, as far as this folder needs to know. autograd/ has the rest.

@@ -1,0 +1,109 @@
+// Softmax and the normalisations. tensor/backend.h has their formulas.
+#include "autograd/ops/checks.h"
+
+namespace ppap {
+namespace {
+
+Tensor softmax_rows(const char* op, const Tensor& x, bool logarithm) {
+  check_real(op, x, 1);
+  const Tensor y = empty_like(x);
+  x.backend().softmax(dense(x).view().rows(), logarithm, y.view().rows());
+  return record(op, y, {x}, [y, logarithm](const Tensor& dy, Grads& dx) {
+    const Tensor gradient = empty_like(y);
+    y.backend().softmax_grad(y.view().rows(), dense(dy).view().rows(), logarithm,
+                             gradient.view().rows());
+    dx[0].add(gradient);
+  });
+}
+
+/// A dense, wide value for each channel of x.
+Tensor per_channel(const char* op, const char* name, const Tensor& values, const Tensor& x) {
+  check_real(op, x, 1, {&values});
+  check_shape(op, name, values, {x.size(-1)});
+  return dense_as(values, wide(x.dtype()));
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x) { return softmax_rows("softmax", x, false); }
+
+Tensor log_softmax(const Tensor& x) { return softmax_rows("log_softmax", x, true); }
+
+Tensor unit(const Tensor& x) {
+  check_real("unit", x, 1);
+  const Tensor values = widen(x);
+  // The slope of rsqrt at 1e-24 is still a finite float, so rows of zeros give no NaN.
+  return values * rsqrt(maximum(sum(square(values), -1, true), 1e-24));
+}
+
+Tensor layer_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shift_in,
+                  double epsilon) {
+  const Tensor scale = per_channel("layer_norm", "the scale", scale_in, input);
+  const Tensor shift = per_channel("layer_norm", "the shift", shift_in, input);
+  const Tensor x = dense(input), y = empty_like(x);
+  const Tensor statistics = empty({x.size() / x.size(-1), 2}, scale.dtype(), x.device());
+  const LayerNormArgs args{x.view().rows(), scale, shift, statistics, epsilon};
+  x.backend().layer_norm(args, y.view().rows());
+  return record("layer_norm", y, {input, scale, shift},
+                [args, saved = std::vector{x, scale.detach(), shift.detach(), statistics}](
+                    const Tensor& dy, Grads& dx) {
+                  write_as(dy, dx[0], [&](const Target& to) {
+                    const Target dscale = dx[1].target(), dshift = dx[2].target();
+                    dy.backend().layer_norm_grad(args, dense(dy).view().rows(),
+                                                 reshaped(to, args.x.shape), dscale, dshift);
+                  });
+                });
+}
+
+Tensor batch_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shift_in,
+                  const BatchNormOptions& options) {
+  const char* op = "batch_norm";
+  const Tensor scale = per_channel(op, "the scale", scale_in, input);
+  const Tensor shift = per_channel(op, "the shift", shift_in, input);
+  for (const Tensor& running : {options.running_mean, options.running_variance}) {
+    if (per_channel(op, "a running moment", running, input).view().data != running.view().data) {
+      fail("batch_norm: running moments must be dense and wide, got {}", running.describe());
+    }
+  }
+  check_real(op, input, 1, {&options.residual});
+  if (options.residual) check_shape(op, "the residual", options.residual, input.shape());
+
+  const Tensor x = dense(input), residual = dense_as(options.residual, x.dtype()),
+               y = empty_like(x);
+  const int64_t channels = x.size(-1);
+  const Tensor statistics = empty({2, channels}, scale.dtype(), x.device());
+  BatchNormArgs args{x.view().rows(), y.view().rows(), scale,          shift,
+                     statistics,      options.relu,    options.epsilon};
+  const Tensor sums =
+      options.training ? empty({2 * channels + 1}, DType::f64, x.device()) : Tensor();
+  if (sums) x.backend().batch_norm_sums(args.x, sums);
+  x.backend().batch_norm(
+      args, sums,
+      {options.running_mean, options.running_variance, is_recomputing() ? 0 : options.momentum},
+      residual ? residual.view().rows() : View());
+
+  if (!options.relu) args.y = {};
+  return record(op, y, {input, scale, shift, residual},
+                [args, training = options.training,
+                 saved = std::vector{x, saved_if(options.relu, y), scale.detach(), shift.detach(),
+                                     statistics}](const Tensor& gradient, Grads& dx) {
+                  const Tensor dy = dense(gradient);
+                  const Tensor sums = empty({2 * dy.size(-1) + 1}, DType::f64, dy.device());
+                  if (training || dx[1] || dx[2]) {
+                    const Target dscale = dx[1].target(), dshift = dx[2].target();
+                    dy.backend().batch_norm_grad_sums(args, dy.view().rows(), sums, dscale, dshift);
+                  }
+                  const Tensor dinput = dx[0] ? empty_like(dy) : Tensor();
+                  const Tensor passed = dx[3] && args.relu ? empty_like(dy) : Tensor();
+                  if (dinput || passed) {
+                    dy.backend().batch_norm_grad(args, dy.view().rows(),
+                                                 training ? sums.view() : View(),
+                                                 dinput ? dinput.view().rows() : View(),
+                                                 passed ? passed.view().rows() : View());
+                  }
+                  dx[0].add(dinput);
+                  dx[3].add(passed ? passed : dy);
+                });
+}
+
+}  // namespace ppap

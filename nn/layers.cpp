@@ -1,0 +1,85 @@
+#include "nn/layers.h"
+
+namespace ppap {
+namespace {
+
+template <class Options>
+Init weight_init(const Options& options, int64_t inputs) {
+  return options.init.value_or(Init::fan_in(inputs));
+}
+
+template <class Options>
+Tensor make_bias(const Scope& scope, const Options& options, int64_t inputs, int64_t outputs) {
+  if (!options.bias) return {};
+  return scope.parameter("bias", {outputs},
+                         options.init ? Init::constant(0) : Init::fan_in(inputs));
+}
+
+Tensor with_bias(const Tensor& y, const Tensor& bias) {
+  return bias ? y + cast(bias, y.dtype()) : y;
+}
+
+/// 0 with probability `rate`, else 1 / (1 - rate).
+Tensor survivors(const Scope& scope, const char* name, const Shape& shape, double rate) {
+  require(rate >= 0 && rate < 1, "{}: the rate must be in [0, 1), got {}", name, rate);
+  return less(rate, scope.uniform_noise(name, shape)) * (1 / (1 - rate));
+}
+
+}  // namespace
+
+Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs, const LinearOptions& options)
+    : weight(scope.weight("weight", {outputs, inputs}, weight_init(options, inputs))),
+      bias(make_bias(scope, options, inputs, outputs)) {}
+
+BatchNorm::BatchNorm(const Scope& scope, int64_t channels, double initial_weight)
+    : scope(scope),
+      weight(scope.parameter("weight", {channels}, Init::constant(initial_weight))),
+      bias(scope.parameter("bias", {channels}, Init::constant(0))),
+      running_mean(scope.buffer("running_mean", {channels}, Init::constant(0))),
+      running_variance(scope.buffer("running_var", {channels}, Init::constant(1))) {}
+
+Tensor BatchNorm::run(const Tensor& x, bool relu, const Tensor& residual) const {
+  const bool training = scope.training() && weight.requires_grad();
+  return batch_norm(x, weight, bias, {running_mean, running_variance, training, relu, residual});
+}
+
+Conv2d::Conv2d(const Scope& scope, int64_t inputs, int64_t outputs, const ConvOptions& options)
+    : window{options.stride, options.padding} {
+  const int64_t side = options.kernel, fan_in = side * side * inputs;
+  weight = scope.filter("weight", {outputs, side, side, inputs}, weight_init(options, fan_in));
+  bias = make_bias(scope, options, fan_in, outputs);
+}
+
+Tensor Conv2d::operator()(const Tensor& x) const {
+  const bool is_pointwise = weight.size(1) == 1 && window.stride == 1 && window.padding == 0;
+  if (is_pointwise && x.rank() == 4) return linear(x, reshape(weight, {weight.size(0), -1}), bias);
+  return with_bias(conv2d(x, weight, window), bias);
+}
+
+ConvTranspose2d::ConvTranspose2d(const Scope& scope, int64_t inputs, int64_t outputs,
+                                 const ConvOptions& options)
+    : window{options.stride, options.padding} {
+  const int64_t side = options.kernel, fan_in = side * side * outputs;  // as PyTorch counts it
+  weight = scope.filter("weight", {inputs, side, side, outputs}, weight_init(options, fan_in));
+  bias = make_bias(scope, options, fan_in, outputs);
+}
+
+Tensor ConvTranspose2d::operator()(const Tensor& x) const {
+  return with_bias(conv_transpose2d(x, weight, window), bias);
+}
+
+Tensor dropout(const Scope& scope, const Tensor& x, double rate) {
+  if (!scope.training() || rate == 0) return x;
+  return cast(x * survivors(scope, "dropout", x.shape(), rate), x.dtype());
+}
+
+Tensor drop_path_scale(const Scope& scope, int64_t batch, double rate) {
+  return scope.training() && rate != 0 ? survivors(scope, "drop_path", {batch}, rate) : Tensor();
+}
+
+Tensor sample_gaussian(const Scope& scope, const Tensor& mean, const Tensor& log_variance) {
+  const Shape shape = broadcast(mean.shape(), log_variance.shape(), "sample_gaussian");
+  return mean + exp(widen(log_variance) * 0.5) * scope.normal_noise("noise", shape);
+}
+
+}  // namespace ppap

@@ -1,0 +1,47 @@
+#include "tensor/capture.h"
+
+#include "tensor/backend.h"
+
+namespace ppap {
+namespace {
+
+/// One set of input shapes: fixed memory for the inputs and results, and the graph between them.
+struct Recording {
+  std::unique_ptr<Graph> graph;  // first, so that it outlives the results that it owns
+  TensorMap inputs, results;
+  bool warm = false;
+};
+
+}  // namespace
+
+StepFunction capture(Device device, StepFunction step) {
+  auto recordings = std::make_shared<std::map<std::string, Recording>>();
+  return [device, step = std::move(step), recordings](const TensorMap& inputs) {
+    if (device.is_cpu()) {
+      TensorMap here;
+      for (const auto& [name, input] : inputs) here[name] = dense(input, input.dtype(), device);
+      return step(here);
+    }
+    std::string shapes;
+    for (const auto& [name, input] : inputs) {
+      shapes += name + name_of(input.dtype()) + input.shape().str();
+    }
+    Recording& recording = (*recordings)[shapes];
+    for (const auto& [name, input] : inputs) {
+      Tensor& fixed = recording.inputs[name];
+      if (!fixed) fixed = empty(input.shape(), input.dtype(), device);
+      fixed.assign(input);
+    }
+    if (recording.warm && !recording.graph) {
+      recording.graph =
+          device.runtime().capture([&] { recording.results = step(recording.inputs); });
+    }
+    if (recording.graph) recording.graph->replay();
+    TensorMap results = recording.graph ? recording.results : step(recording.inputs);
+    recording.warm = true;
+    for (auto& [name, result] : results) result = copy_of(result);
+    return results;
+  };
+}
+
+}  // namespace ppap
