@@ -24,7 +24,7 @@ void product_into(Slot& slot, Backend& backend, const View& a, const View& b,
   if (!slot) return;
   const Target out = reshaped(slot.target(), a.shape.with(-1, b.shape[-1]));
   backend.matmul(
-      {.a = a, .b = b, .out = out, .addend = out.add ? out : View(), .prepared_b = prepared_b});
+      {.a = a, .b = b, .out = out, .addend = out.add ? out : Target(), .prepared_b = prepared_b});
 }
 
 }  // namespace
