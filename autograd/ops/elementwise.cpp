@@ -48,8 +48,9 @@ Tensor apply(const char* op, math::Function function, const Value& a, const Valu
             dx[i].add(dy);
             continue;
           }
-          // A broadcast input's gradient is made at full size, and the slot sums it.
-          const Tensor stretched = shapes[i] == dy.shape() ? Tensor() : empty_like(dy);
+          // A broadcast input's gradient is made at full size, unrounded, and the slot sums it.
+          const Tensor stretched =
+              shapes[i] == dy.shape() ? Tensor() : empty(dy.shape(), wide(dy.dtype()), dy.device());
           dy.backend().map({function, i == 0 ? math::Part::grad_a : math::Part::grad_b,
                             operand_of(a, dy.shape()), operand_of(b, dy.shape()), dy.view(),
                             stretched ? Target(stretched.view()) : dx[i].target()});
