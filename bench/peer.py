@@ -1,0 +1,243 @@
+"""The twin as a speed peer. Each command prints one JSON object.
+
+    python bench/peer.py step --recipe paper-vitb --mode train --batch 8 --setting eager
+    python bench/peer.py train --data DIR       # the `tiny` recipe, start to scores
+    python bench/peer.py eval MODEL --data DIR  # a model file of ours, if its coding is udp
+
+Settings:
+    installed   eager f32, with nothing changed
+    eager       bf16 autocast, channels-last, fused AdamW, frozen weights stored in bf16; on a CPU,
+                attention as two products, and freed memory kept on huge pages
+    compiled    the same under torch.compile, with CUDA graphs on a GPU
+
+All of them cut prompts after the end token, and run the text tower only while training.
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+# glibc reads this at start-up, so the process starts again before it imports PyTorch.
+TUNABLES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736"
+if "GLIBC_TUNABLES" not in os.environ and not any(word.endswith("installed") for word in sys.argv):
+    os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": TUNABLES})
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from twin import coding
+from twin.config import RECIPES
+from twin.layers import Attention
+from twin.pose import Pose, Tensors, load_model
+
+
+class Runner:
+    """A model on its device, in one of the settings."""
+
+    def __init__(self, model: Pose, options: argparse.Namespace) -> None:
+        self.model, self.setting = model, options.setting
+        self.device = torch.device(options.device)
+        self.on_gpu, self.tuned = self.device.type == "cuda", options.setting != "installed"
+        model.to(self.device)
+        if self.tuned:
+            model.to(memory_format=torch.channels_last).channels_last = True
+            torch.backends.cudnn.benchmark = True
+            self.narrow_frozen_weights()
+        stock = options.attention == "stock" if options.attention else self.on_gpu or not self.tuned
+        for module in model.modules():
+            if isinstance(module, Attention):
+                module.stock = stock
+
+    def narrow_frozen_weights(self) -> None:
+        """Autocast would convert them again in every step."""
+        for module in self.model.modules():
+            if not isinstance(module, nn.LayerNorm | nn.BatchNorm2d | nn.Embedding):
+                for weight in module.parameters(recurse=False):
+                    if not weight.requires_grad:
+                        weight.data = weight.data.bfloat16()
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.tuned)
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self.setting != "compiled":
+            return function
+        from torch._inductor import config
+
+        config.freezing = not self.model.training  # packs the weights, and folds batch norms
+        return torch.compile(
+            function, dynamic=False, mode="reduce-overhead" if self.on_gpu else None
+        )
+
+    def trainer(self) -> tuple[Callable[[Tensors], Tensor], torch.optim.Optimizer]:
+        optimiser = self.model.optimiser(fused=self.tuned)
+        loss_of = self.compiled(lambda batch: self.model.losses(batch)["loss"])
+
+        def step(batch: Tensors) -> Tensor:
+            optimiser.zero_grad()
+            with self.autocast():
+                loss = loss_of({k: x.to(self.device, non_blocking=True) for k, x in batch.items()})
+            loss.backward()
+            optimiser.step()
+            return loss.detach()
+
+        return step, optimiser
+
+    def predictor(self) -> Callable[[Tensors], Tensor]:
+        self.model.requires_grad_(False).eval()
+        if self.tuned:
+            self.narrow_frozen_weights()
+        forward = self.compiled(self.model)
+
+        def step(batch: Tensors) -> Tensor:
+            with torch.no_grad(), self.autocast():
+                return forward(batch["images"].to(self.device, non_blocking=True))
+
+        return step
+
+    def wait(self) -> None:
+        if self.on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    def describe(self) -> dict[str, Any]:
+        if self.on_gpu:
+            peak = torch.cuda.max_memory_allocated(self.device) / 2**20
+        else:
+            peak = (
+                int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+            )
+        return {
+            "peak_memory_mib": peak,
+            "device": str(self.device),
+            "precision": "bf16" if self.tuned else "f32",
+            "torch": torch.__version__,
+        }
+
+    def evaluate(self, folder: Path, flip_order: list[int]) -> dict[str, float]:
+        from twin.data import Split
+
+        split, found = Split(folder, "val", self.model.recipe), []
+        for chosen in np.array_split(np.arange(len(split)), math.ceil(len(split) / 32)):
+            with torch.no_grad(), self.autocast():
+                maps = self.model.flip_tested(split.plain_crops(chosen).to(self.device), flip_order)
+            found.append(coding.decode_udp(maps.cpu()))
+        cells, confidences = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
+        return split.scores(cells / (self.model.side - 1), confidences)
+
+
+def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+    recipe, towers = RECIPES[options.recipe]
+    size, count = options.image_size or recipe.image_size, options.batch or recipe.batch
+    recipe = replace(recipe, image_size=size, fusion=options.fusion)
+    # Tokens are bytes here, so these names are as long as AP-10K's longest under CLIP's tokenizer.
+    prompts = [f"k{k:02}" for k in range(17)]
+    training = options.mode == "train"
+    runner = Runner(Pose(recipe, towers, prompts, with_text=training), options)
+    step = runner.trainer()[0] if training else runner.predictor()
+
+    points = torch.rand(count, len(prompts), 2) * size
+    batch = coding.encode(points, torch.rand(points.shape[:2]) < 0.8, runner.model.side, recipe)
+    batch["images"] = torch.randint(256, (count, size, size, 3), dtype=torch.uint8)
+    if runner.on_gpu:
+        batch = {name: x.pin_memory() for name, x in batch.items()}
+
+    def seconds_for(steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            step(batch)
+        runner.wait()
+        return (time.perf_counter() - start) / steps
+
+    seconds_for(5 if runner.on_gpu else 2)
+    # A GPU's steps overlap with their launches, so they are timed together.
+    runs = [options.steps] if runner.on_gpu else [1] * options.steps
+    return {
+        "images_per_second": count / statistics.median(map(seconds_for, runs))
+    } | runner.describe()
+
+
+def train(options: argparse.Namespace) -> dict[str, Any]:
+    from twin.data import Batches, Split
+
+    recipe, towers = RECIPES["tiny"]
+    split = Split(options.data, "train", recipe)
+    runner = Runner(Pose(recipe, towers, split.prompts), options)
+    batches = Batches(split, runner.model.side, options.epochs, options.seed)
+    loader = torch.utils.data.DataLoader(
+        batches, None, num_workers=options.workers, pin_memory=runner.on_gpu
+    )
+    step, optimiser = runner.trainer()
+    steps, warmup, start = len(batches), len(batches) / 60, time.perf_counter()
+    for n, batch in enumerate(loader):
+        share = min(1, 0.001 + 0.999 * n / warmup) * (1 + math.cos(math.pi * n / steps)) / 2
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.learning_rate * share
+        loss = step(batch)
+        if n % 300 == 0:
+            print(f"step {n} of {steps}: loss {loss.item():.5f}", file=sys.stderr)
+    runner.wait()
+    rate = steps * recipe.batch / (time.perf_counter() - start)
+    with runner.autocast():
+        runner.model.ready_to_predict()
+    scores = runner.evaluate(options.data, split.flip_order)
+    return {"steps": steps, "images_per_second": rate} | scores | runner.describe()
+
+
+def evaluate(options: argparse.Namespace) -> dict[str, Any]:
+    model, flip_order = load_model(options.model)
+    if model.recipe.coding != "udp":
+        sys.exit(f"{options.model}: the peer decodes only udp heatmaps, not {model.recipe.coding}")
+    return Runner(model, options).evaluate(options.data, flip_order)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    commands = parser.add_subparsers(required=True)
+
+    def command(name: str, action: Callable[..., Any]) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name)
+        sub.set_defaults(action=action)
+        sub.add_argument("--setting", choices=["installed", "eager", "compiled"], default="eager")
+        sub.add_argument(
+            "--attention", choices=["stock", "products"], help="instead of the setting's"
+        )
+        sub.add_argument("--device", default="cpu")
+        sub.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+        sub.add_argument("--seed", type=int, default=0)
+        return sub
+
+    sub = command("step", time_steps)
+    sub.add_argument("--recipe", choices=RECIPES, default="paper-vitb")
+    sub.add_argument("--mode", choices=["train", "infer"], default="train")
+    sub.add_argument("--batch", type=int)
+    sub.add_argument("--steps", type=int, default=5)
+    sub.add_argument("--image-size", type=int)
+    sub.add_argument("--fusion", choices=["ensemble", "heuristic", "attention"], default="ensemble")
+    sub = command("train", train)
+    sub.add_argument("--data", type=Path, required=True)
+    sub.add_argument("--epochs", type=int, default=81)
+    sub.add_argument("--workers", type=int, default=min(8, len(os.sched_getaffinity(0)) // 3))
+    sub = command("eval", evaluate)
+    sub.add_argument("model", type=Path)
+    sub.add_argument("--data", type=Path, required=True)
+
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(options.seed)
+    print(json.dumps(options.action(options)))
+
+
+if __name__ == "__main__":
+    main()
