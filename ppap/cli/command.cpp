@@ -61,7 +61,7 @@ CLI::Option* add_field(CLI::App* app, const std::string& name, T* field, const s
   if (is_named) option->type_name(std::is_arithmetic_v<T> ? "N" : "VALUE");
   if constexpr (is_vector<T>) {
     option->take_all();
-    if (!is_named) option->expected(1, -1)->allow_extra_args();
+    if (!is_named) Option(option).several();
   } else if constexpr (!std::is_same_v<T, fs::path>) {
     if (*field != T{}) option->default_str(fmt::format("{}", *field));
   }
@@ -144,6 +144,8 @@ Option Option::one_of(const std::vector<std::string>& names) const {
 }
 
 Option Option::excludes(Option other) const { return Option(option_->excludes(other.option_)); }
+
+Option Option::several() const { return Option(option_->expected(1, -1)->allow_extra_args()); }
 
 bool Option::given() const { return option_->count() > 0; }
 

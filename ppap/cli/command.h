@@ -56,6 +56,8 @@ class Option {
   /// Letter case does not matter.
   Option one_of(const std::vector<std::string>& names) const;
   Option excludes(Option other) const;
+  /// Lets a named vector take several values at once: --data a b.
+  Option several() const;
   /// Whether the user gave it. For use inside `run`.
   bool given() const;
 

@@ -21,12 +21,18 @@ struct Clip {
   std::string hash;
 
   /// A Hugging Face id, a folder or a checkpoint file. The vocabulary is `vocabulary` if given,
-  /// else the one beside the weights, else OpenAI's from the hub.
+  /// else the one beside the weights, else OpenAI's from the hub. "random" gives a random ViT-B/16.
   static Clip open(const std::string& name, const fs::path& vocabulary = {});
+  /// From tensors that are already in memory, under OpenAI's, open_clip's or transformers' names.
+  /// Sizes come from their shapes, with heads 64 wide and QuickGELU.
+  static Clip from_tensors(Source stored, const Tokenizer& tokenizer);
   /// No weights, and bytes as tokens.
-  static Clip random(const ClipConfig& config) { return {config}; }
+  static Clip random(const ClipConfig& config);
 
   bool has_weights() const { return !weights.tensors.empty(); }
 };
+
+/// The tokenizer that `Clip::open` would give, without fetching or reading any weights.
+Tokenizer open_tokenizer(const std::string& name, const fs::path& vocabulary = {});
 
 }  // namespace ppap

@@ -29,7 +29,7 @@ class ImageTower {
 
   /// What `features` and `memory` are both made from.
   Tensor trunk(const Tensor& pictures) const;
-  /// F [B, G, G, channels]. A ViT's is a strided view.
+  /// F [B, G, G, channels].
   Tensor features(const Tensor& trunk) const;
   /// M [B, 1 + G G, E]: the whole picture's embedding, then each cell's, row by row.
   Tensor memory(const Tensor& trunk) const;
@@ -48,6 +48,7 @@ class ImageTower {
   Tensor normalised(const Tensor& pictures) const;
 
   int size_, grid_, channels_;
+  bool has_projection_;
   Tensor row_mean_, row_scale_;  // [3 size]
   std::shared_ptr<const Network> network_;
 };

@@ -21,6 +21,9 @@ struct SentenceTree {
   Tensor end_places;
 };
 
+/// With ViT-B's text tower in f32, a chunk of this size holds about 2 GiB for its backward pass.
+inline constexpr int64_t default_chunk_tokens = 12288;
+
 class TextTower {
  public:
   /// Pass root / "clip". The token table of a Clip that has weights stays in its file, and is not
@@ -34,10 +37,14 @@ class TextTower {
   /// The logarithm of the factor on cosines.
   const Tensor& logit_scale() const { return logit_scale_; }
 
-  /// Wide rows [ids, W] of the token table, on the CPU.
+  /// Wide rows [ids, W] of the token table, on the CPU. A learned token's is zero.
   Tensor token_embeddings(const std::vector<int>& ids) const;
-  /// Uploads, so call it outside a step. It copies from the token and position tables.
-  SentenceTree arrange(const std::vector<Sentence>& sentences) const;
+  /// Throws an InputError that quotes `text` if `sentence` is longer than the context.
+  void check_fits(const Sentence& sentence, const std::string& text) const;
+  /// Consecutive chunks of the sentences, each of at most `chunk_tokens` when padded. It copies
+  /// from the token and position tables and uploads, so call it outside a step.
+  std::vector<SentenceTree> arrange(const std::vector<Sentence>& sentences,
+                                    int64_t chunk_tokens = default_chunk_tokens) const;
 
   /// Features [S, E] in the model's type. `learned[0]` [tokens, W] holds the learned tokens, and
   /// `learned[j]` replaces their states before block j.
@@ -46,6 +53,8 @@ class TextTower {
   Tensor encode(const std::vector<std::string>& texts) const;
 
  private:
+  SentenceTree tree_of(const std::vector<Sentence>& sentences) const;
+
   ClipConfig::Text config_;
   Tokenizer tokenizer_;
   Scope scope_;

@@ -81,4 +81,10 @@ Json Json::parse(std::string_view text, const std::string& source) {
   }
 }
 
+Json Json::read(const fs::path& path) {
+  const MappedFile file = map_file(path);
+  require_input(file.bytes.size() <= 2'000'000, "{}: exceeds the limit of 2 MB", path.string());
+  return parse(file.bytes, path.string());
+}
+
 }  // namespace ppap

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tensor/file.h"
+
 namespace ppap {
 
 class Json {
@@ -30,6 +32,8 @@ class Json {
   std::string dump() const;
   /// Bad syntax, or nesting deeper than 64, is an InputError that names `source`.
   static Json parse(std::string_view text, const std::string& source);
+  /// The same for a configuration file, of at most 2 MB.
+  static Json read(const fs::path& path);
 
   bool is_null() const { return kind_ == Kind::null; }
   /// A member of an object, or null.

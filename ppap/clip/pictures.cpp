@@ -1,0 +1,51 @@
+#include "ppap/clip/pictures.h"
+
+#include <algorithm>
+
+#include "data/loader.h"
+#include "ppap/common/progress.h"
+#include "tensor/threads.h"
+
+namespace ppap {
+
+Tensor stack_pictures(int64_t count, int size, const std::function<Image(int64_t)>& view) {
+  Tensor pictures = empty({count, size, size, 3}, DType::u8);
+  uint8_t* next = pictures.data<uint8_t>();
+  for (int64_t i = 0; i < count; ++i) {
+    const Image image = view(i);
+    require(image.width == size && image.height == size, "a view is not {0} by {0}", size);
+    next = std::copy(image.pixels.begin(), image.pixels.end(), next);
+  }
+  return pictures;
+}
+
+int loader_threads(Device device) {
+  return device.is_cpu() ? 1 + thread_count() / 8 : thread_count();
+}
+
+void for_each_batch(const std::string& label, int64_t count, int size, Device device,
+                    const std::function<Image(int64_t)>& view,
+                    const std::function<void(int64_t, const Tensor&)>& use) {
+  const int64_t batch = device.is_cpu() ? 8 : 64;
+  const auto make = [&](int64_t step) {
+    const int64_t first = step * batch;
+    return stack_pictures(std::min(batch, count - first), size,
+                          [&](int64_t i) { return view(first + i); });
+  };
+  Loader<Tensor> loader(make, 0, (count + batch - 1) / batch, loader_threads(device));
+  Progress progress(label, count, "pictures");
+  for (int64_t first = 0; first < count; first += batch) {
+    use(first, dense(loader.next(), DType::u8, device));
+    progress.update(std::min(first + batch, count));
+  }
+}
+
+void for_each_batch(const std::string& label, const std::vector<fs::path>& files, int size,
+                    Device device, const std::function<void(int64_t, const Tensor&)>& use) {
+  const auto view = [&](int64_t i) {
+    return centre_crop(read_image(files[i], Orientation::as_stored), size);
+  };
+  for_each_batch(label, std::ssize(files), size, device, view, use);
+}
+
+}  // namespace ppap
