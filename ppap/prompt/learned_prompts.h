@@ -9,8 +9,9 @@ namespace ppap {
 struct Prompt {
   std::string name;  // may be empty
   int group = 0;
-  int before = -1;     // -1 puts the name after all the learned tokens
-  std::string suffix;  // such as "."
+  int before = -1;        // -1 puts the name after all the learned tokens
+  std::string suffix;     // such as "."
+  std::vector<int> lead;  // fixed tokens that go just before the name
 };
 
 class LearnedPrompts {
@@ -19,7 +20,7 @@ class LearnedPrompts {
   /// InputError that gives its name. `text` must outlive this and hold its final weights.
   /// More than `chunk_tokens` tokens are run in chunks, which backward recomputes one at a time.
   LearnedPrompts(const TextTower& text, int length, const std::vector<Prompt>& prompts,
-                 int64_t chunk_tokens = 12288);
+                 int64_t chunk_tokens = default_chunk_tokens);
 
   /// Features [prompts, E] in the model's type, from `context` [groups, length, W] or [length, W].
   /// `deep[j]`, a parameter [groups length, W], replaces the learned tokens before block j + 1.

@@ -1,0 +1,51 @@
+#include "ppap/prompt/evaluate.h"
+
+#include <algorithm>
+
+#include "ppap/clip/pictures.h"
+
+namespace ppap::prompt {
+
+void classify(const Classifier& model, const Classes& classes, const std::vector<fs::path>& files,
+              const std::function<void(int64_t, std::span<const float>)>& use) {
+  const NoGrad no_grad;
+  const Tensor w = model.class_features(classes);
+  const std::vector<Tensor> prompts = model.image_prompts();
+  const auto run = [&](int64_t first, const Tensor& pictures) {
+    const auto logits = model.logits(classes, model.image_features(pictures, prompts), w).values();
+    require(std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }),
+            "the model's scores are not finite, so its weights are damaged");
+    for (int64_t b = 0; b < pictures.size(0); ++b) {
+      use(first + b, std::span(logits).subspan(b * classes.count, classes.count));
+    }
+  };
+  for_each_batch("classifying", files, model.image_tower().size(), model.device(), run);
+}
+
+std::vector<TestSet> test_sets(const Classifier& model, const ClassData& data, Protocol protocol) {
+  const bool is_split = protocol == Protocol::base_to_new;
+  require_input(!is_split || data.classes.size() >= 2,
+                "{}: has one class, which cannot be split into base and new", data.name);
+  std::vector<TestSet> sets;
+  for (const ClassData& part :
+       is_split ? std::vector{base_classes(data), new_classes(data)} : std::vector{data}) {
+    require_input(!part.test.empty(), "{}: has no test pictures of its classes {} to {}; add some",
+                  data.name, part.classes.front(), part.classes.back());
+    sets.push_back({model.prepare(part.classes, model.recipe().templates(part)), part.test});
+  }
+  check_pictures(data.test);
+  return sets;
+}
+
+double accuracy(const Classifier& model, const TestSet& set) {
+  std::vector<fs::path> files;
+  files.reserve(set.pictures.size());
+  for (const LabelledImage& picture : set.pictures) files.push_back(picture.path);
+  int64_t right = 0;
+  classify(model, set.classes, files, [&](int64_t i, std::span<const float> logits) {
+    right += std::ranges::max_element(logits) - logits.begin() == set.pictures[i].label;
+  });
+  return static_cast<double>(right) / files.size();
+}
+
+}  // namespace ppap::prompt
