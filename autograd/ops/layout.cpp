@@ -116,10 +116,17 @@ Tensor gather(const Tensor& table, const Tensor& rows) {
   const Tensor y = empty(shape, table.dtype(), table.device());
   y.backend().gather(dense(table).view().reshaped({count, -1}), flat,
                      y.view().reshaped({flat.size(), -1}));
-  return record("gather", y, {table, flat}, [flat, count](const Tensor& dy, Grads& dx) {
-    dy.backend().gather_grad(dense(dy).view().reshaped({flat.size(), -1}), flat,
-                             dx[0].zeroed_target().reshaped({count, -1}));
-  });
+  return record("gather", y, {table, flat},
+                [flat, count, whole = table.shape()](const Tensor& dy, Grads& dx) {
+                  // A row may be read thousands of times, and a bf16 sum stops growing after a few
+                  // hundred.
+                  const Tensor sums =
+                      dy.dtype() == DType::bf16 ? zeros(whole, DType::f32, dy.device()) : Tensor();
+                  dy.backend().gather_grad(
+                      dense(dy).view().reshaped({flat.size(), -1}), flat,
+                      (sums ? sums.view() : dx[0].zeroed_target()).reshaped({count, -1}));
+                  if (sums) dx[0].add(sums);
+                });
 }
 
 }  // namespace ppap
