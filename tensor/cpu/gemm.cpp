@@ -129,6 +129,18 @@ PPAP_INLINE void finish(const Output& out, const Strip& strip, int64_t column, i
             [&]<class T>(T) PPAP_INLINED { finish_as<T>(out, strip, column, columns, tile); });
 }
 
+/// Asks for the memory that `finish` will touch, so that it arrives while the tile is multiplied.
+PPAP_INLINE void prefetch(const Output& out, const Strip& strip, int64_t column, int64_t columns) {
+  const int64_t element = size_of(out.dtype);
+  for (const void* matrix : {static_cast<const void*>(out.data), out.addend,
+                             static_cast<const void*>(out.preactivation)}) {
+    for (int r = 0; matrix && r < strip.rows; ++r) {
+      const char* row = static_cast<const char*>(matrix) + (strip.offsets[r] + column) * element;
+      for (int64_t byte = 0; byte < columns * element; byte += 64) __builtin_prefetch(row + byte);
+    }
+  }
+}
+
 /// Adds the same rectangle of a dense matrix, `stride` wide, to a tile.
 void add_earlier(const Real* earlier, int64_t stride, const Strip& strip, int64_t column,
                  int64_t columns, Tile& tile) {
@@ -197,6 +209,7 @@ struct Pass {
         started > 0 && !packed && product.m - started < 64) {
       return;  // too few are left to repay packing
     }
+    Tile tile = {};
     for (int64_t row; (row = __atomic_fetch_add(&next_row, claim, __ATOMIC_RELAXED)) < product.m;) {
       if (!block) {
         auto* to = static_cast<Real*>(
@@ -205,21 +218,21 @@ struct Pass {
         block = to;
       }
       for (const int64_t end = min(row + claim, product.m); row < end; row += group) {
-        multiply_rows(row, min(group, end - row), column, columns, block);
+        multiply_rows(row, min(group, end - row), column, columns, block, tile);
       }
     }
   }
 
-  void multiply_rows(int64_t row, int64_t rows, int64_t column, int64_t columns,
-                     const Real* block) const {
+  void multiply_rows(int64_t row, int64_t rows, int64_t column, int64_t columns, const Real* block,
+                     Tile& tile) const {
     const Block<char> a =
         transposed.data ? Block<char>{transposed.data + row * transposed.stride, transposed.stride}
                         : rows_of_a<T>(product.a, k, depth, row, rows);
-    Tile tile = {};
     for (int64_t r = 0; r < rows; r += tile_rows) {
       const Strip strip(out, row + r, min(tile_rows, rows - r));
       for (int64_t c = 0; c < columns; c += tile_columns) {
         const int64_t count = min(tile_columns, columns - c);
+        prefetch(out, strip, column + c, count);
         multiply_tile<per_word<T> == 2>(count, {a.data + r * a.stride, a.stride}, strip.rows,
                                         block + c * words, words, tile);
         if (earlier) add_earlier(earlier, product.n, strip, column + c, count, tile);
