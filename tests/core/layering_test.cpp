@@ -1,0 +1,24 @@
+#include <fstream>
+#include <map>
+
+#include "tests/support.h"
+
+using namespace ppap;
+
+TEST_CASE("folders include only what lies below them") {
+  const std::map<std::string, std::string> allowed{
+      {"tensor", "tensor/"},           {"autograd", "autograd/ tensor/"},
+      {"nn", "nn/ autograd/ tensor/"}, {"cuda", "cuda/ tensor/"},
+      {"data", "data/ tensor/"},       {"ppap", "ppap/ data/ cuda/ nn/ autograd/ tensor/"}};
+  for (const auto& [folder, below] : allowed) {
+    for (const auto& file : fs::recursive_directory_iterator(folder)) {
+      std::ifstream source(file.is_regular_file() ? file.path() : "");
+      const std::string opening = "#include \"";
+      for (std::string line; std::getline(source, line);) {
+        if (!line.starts_with(opening) || line.find('/') == std::string::npos) continue;
+        const std::string top = line.substr(opening.size(), line.find('/') + 1 - opening.size());
+        CHECK_MESSAGE(below.find(top) != std::string::npos, file.path().string(), ": ", line);
+      }
+    }
+  }
+}
