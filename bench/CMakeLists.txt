@@ -1,0 +1,6 @@
+find_package(benchmark QUIET)
+if(NOT PPAP_TESTS OR NOT benchmark_FOUND)
+  return()
+endif()
+add_executable(bench_ops ops.cpp peaks.cpp)
+target_link_libraries(bench_ops PRIVATE ppap::table benchmark::benchmark)

@@ -1,0 +1,81 @@
+#include "bench/peaks.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "tensor/tensor.h"
+#include "tensor/threads.h"
+
+namespace ppap::bench {
+namespace {
+
+constexpr int64_t rounds = 4'000'000;
+constexpr int chains = 12;  // independent sums: enough to hide the latency of two pipelines
+
+template <int bytes>
+using Floats __attribute__((vector_size(bytes))) = float;
+
+// Runs the instruction on each of the chains, `rounds` times. Assembly keeps the compiler from
+// changing the work.
+#define RUN_CHAINS(bytes, instruction, registers)                         \
+  Floats<bytes> sums[chains] = {}, factor = {};                           \
+  for (int64_t round = 0; round < rounds; ++round) {                      \
+    _Pragma("GCC unroll 12") for (auto& sum : sums) {                     \
+      asm volatile(instruction : "+" registers(sum) : registers(factor)); \
+    }                                                                     \
+  }
+
+struct Loop {
+  void (*run)();
+  int flops;  // of one instruction
+};
+
+#ifdef __x86_64__
+__attribute__((target("avx512f"))) void bf16_loop() { RUN_CHAINS(64, "vdpbf16ps %1, %1, %0", "v") }
+__attribute__((target("avx512f"))) void avx512_loop() {
+  RUN_CHAINS(64, "vfmadd231ps %1, %1, %0", "v")
+}
+__attribute__((target("avx2"))) void avx2_loop() { RUN_CHAINS(32, "vfmadd231ps %1, %1, %0", "x") }
+void portable_loop(){RUN_CHAINS(16, "mulps %1, %0\n\taddps %1, %0", "x")}
+
+Loop loop_for(DType dtype) {
+  const std::string name = instruction_set();
+  if (name == "avx512bf16" && dtype == DType::bf16) return {bf16_loop, 64};
+  if (name.starts_with("avx512")) return {avx512_loop, 32};
+  return name == "avx2" ? Loop{avx2_loop, 16} : Loop{portable_loop, 8};
+}
+#else  // 64-bit Arm
+void neon_loop(){RUN_CHAINS(16, "fmla %0.4s, %1.4s, %1.4s", "w")} Loop loop_for(DType) {
+  return {neon_loop, 8};
+}
+#endif
+
+/// The shortest of several runs of `task` on every thread.
+double best_seconds(Callback<int64_t> task) {
+  using Clock = std::chrono::steady_clock;
+  auto best = Clock::duration::max();
+  for (int run = 0; run < 20; ++run) {
+    const auto start = Clock::now();
+    parallel_for(thread_count(), task);
+    best = std::min(best, Clock::now() - start);
+  }
+  return std::chrono::duration<double>(best).count();
+}
+
+}  // namespace
+
+double peak_flops(DType dtype) {
+  const Loop loop = loop_for(dtype);
+  return 1.0 * thread_count() * rounds * chains * loop.flops /
+         best_seconds([&](int64_t) { loop.run(); });
+}
+
+double peak_bandwidth() {
+  const int64_t share = (int64_t{256} << 20) / thread_count();
+  const Tensor from = zeros({thread_count(), share}, DType::u8), to = empty_like(from);
+  return 2.0 * from.bytes() / best_seconds([&](int64_t i) {
+           std::copy_n(from.data<uint8_t>() + i * share, share, to.data<uint8_t>() + i * share);
+         });
+}
+
+}  // namespace ppap::bench
