@@ -24,12 +24,14 @@ Flops linear_flops(const Case& c, const Tensor& y) {
 }
 
 Row pooling(const char* name, Tensor (*op)(const Tensor&, int)) {
-  return {.name = name,
-          .op = [op](const Case& c) { return op(c["x"], c.integer("size")); },
-          .cases = {"x=[2,6,10,21] size=2", "x=[3,9,3,8] size=3", "x=[2,3,3,70] size=1",
-                    "x=[2,8,8,3] size=8"},
-          .rejects = {{"x=[1,5,4,2] size=2", "pool"}, {"x=[1,4,4,2] size=0", "pool"}},
-          .bench = {"x=[8,128,128,64] size=2"}};
+  return {
+      .name = name,
+      .op = [op](const Case& c) { return op(c["x"], c.integer("size")); },
+      .cases = {"x=[2,6,10,21] size=2", "x=[3,9,3,8] size=3", "x=[2,3,3,70] size=1",
+                "x=[2,8,8,3] size=8"},
+      .rejects = {{"x=[1,5,4,2] size=2", "pool: size 2 does not divide the sides of [1, 5, 4, 2]"},
+                  {"x=[1,4,4,2] size=0", "size 0 does not divide"}},
+      .bench = {"x=[8,128,128,64] size=2"}};
 }
 
 }  // namespace
@@ -51,9 +53,9 @@ std::vector<Row> matmul_rows() {
                  "a=[2,3,13,33] b=[2,3,33,17]", "a=[3,64,32] b=[3,32,40]", "a=[3,1,9] b=[3,9,70]",
                  "a=[3,19,1] b=[3,1,5]", "a=[2,9,21] gram", "a=[7,35]:wide b=[35,9]",
                  "a=[2,3,4101] b=[2,4101,2]"},
-       .rejects = {{"a=[2,3] b=[4,5]", "matmul"},
-                   {"a=[2,2,3] b=[3,3,5]", "matmul"},
-                   {"a=[3] b=[3]", "matmul"}},
+       .rejects = {{"a=[2,3] b=[4,5]", "matmul: shapes [2, 3] and [4, 5] do not multiply"},
+                   {"a=[2,2,3] b=[3,3,5]", "do not multiply"},
+                   {"a=[3] b=[3]", "needs at least 2 axes"}},
        .bench = {"a=[2048,2048] b=[2048,2048]", "a=[8,256,512] b=[8,512,34]"},
        .flops =
            [](const Case& c, const Tensor& y) {
@@ -67,8 +69,9 @@ std::vector<Row> matmul_rows() {
                  "x=[7,4101] weight=[17,4101]:weight bias=[17]:wide",
                  "x=[4101,9] weight=[5,9]:weight bias=[5]:wide", "x=[5,9] weight=[4101,9]:weight",
                  "x=[257,64] weight=[128,64]:weight", "x=[3,16]:wide weight=[24,16]:weight"},
-       .rejects = {{"x=[2,3] weight=[4,5]", "linear"},
-                   {"x=[2,3] weight=[4,3] bias=[3]:wide", "linear"}},
+       .rejects = {{"x=[2,3] weight=[4,5]",
+                    "linear: an input of shape [2, 3] does not fit a weight"},
+                   {"x=[2,3] weight=[4,3] bias=[3]:wide", "bias"}},
        // ViT-B at batch 8 and 1
        .bench = {"x=[2056,768] weight=[2304,768]:weight", "x=[2056,768] weight=[768,768]:weight",
                  "x=[2056,768] weight=[3072,768]:weight", "x=[2056,3072] weight=[768,3072]:weight",
@@ -87,9 +90,9 @@ std::vector<Row> matmul_rows() {
                  "residual=[3,37,72]",
                  "x=[3,3,4101] weight=[19,4101]:weight bias=[19]:wide quick_gelu "
                  "scale=[3]:wide:frozen residual=[3,3,19]"},
-       .rejects = {{"x=[2,3] weight=[4,3] residual=[2,3]", "linear"},
-                   {"x=[2,3] weight=[4,3] scale=[3]:wide:frozen", "linear"},
-                   {"x=[2,3] weight=[4,3] scale=[2]:wide", "gradient"}},
+       .rejects = {{"x=[2,3] weight=[4,3] residual=[2,3]", "residual"},
+                   {"x=[2,3] weight=[4,3] scale=[3]:wide:frozen", "sample_scale"},
+                   {"x=[2,3] weight=[4,3] scale=[2]:wide", "sample_scale can have no gradient"}},
        .bench = {"x=[8,257,768] weight=[3072,768]:weight bias=[3072]:wide quick_gelu",
                  "x=[8,257,3072] weight=[768,3072]:weight bias=[768]:wide scale=[8]:wide:frozen "
                  "residual=[8,257,768]"},
@@ -114,10 +117,11 @@ std::vector<Row> image_rows() {
                  "x=[2,1,1,8]:wide filters=[8,3,3,8]:weight padding=1",
                  "x=[1,3,2,459] filters=[3,3,3,459]:weight padding=1",
                  "x=[3,40,37,8] filters=[8,3,3,8]:weight padding=1"},
-       .rejects = {{"x=[1,4,4,3] filters=[2,3,3,4]", "conv2d"},
-                   {"x=[1,2,2,3] filters=[2,3,3,3]", "conv2d"},
-                   {"x=[1,4,4,3] filters=[2,3,3,3] stride=0", "conv2d"},
-                   {"x=[4,4,3] filters=[2,3,3,3]", "conv2d"}},
+       .rejects = {{"x=[1,4,4,3] filters=[2,3,3,4]",
+                    "conv2d: images of shape [1, 4, 4, 3] do not fit"},
+                   {"x=[1,2,2,3] filters=[2,3,3,3]", "are larger than images"},
+                   {"x=[1,4,4,3] filters=[2,3,3,3] stride=0", "needs a stride of 1 or more"},
+                   {"x=[4,4,3] filters=[2,3,3,3]", "needs images [B, H, W, C]"}},
        // RN50 at batch 8, ViT-B's patches, and the tiny ResNet at batch 16
        .bench = {"x=[8,64,64,64] filters=[64,3,3,64]:weight padding=1",
                  "x=[8,16,16,256] filters=[256,3,3,256]:weight padding=1",
@@ -139,8 +143,8 @@ std::vector<Row> image_rows() {
                  "x=[2,1,1,8] filters=[8,4,4,8]:weight stride=2 padding=1",
                  "x=[2,4,3,8] filters=[8,3,3,3]:weight",
                  "x=[2,3,3,5] filters=[5,2,2,7]:weight stride=3"},
-       .rejects = {{"x=[1,4,4,3] filters=[2,4,4,3]", "conv_transpose2d"},
-                   {"x=[1,1,1,3] filters=[3,2,2,3] padding=1", "conv_transpose2d"}},
+       .rejects = {{"x=[1,4,4,3] filters=[2,4,4,3]", "do not fit filters of shape [2, 4, 4, 3]"},
+                   {"x=[1,1,1,3] filters=[3,2,2,3] padding=1", "padding 1 leaves nothing"}},
        // The heads of ViT-B and of the tiny ResNet
        .bench = {"x=[8,16,16,785] filters=[785,4,4,256]:weight stride=2 padding=1",
                  "x=[8,32,32,256] filters=[256,4,4,256]:weight stride=2 padding=1",
@@ -159,7 +163,8 @@ std::vector<Row> image_rows() {
            },
        .cases = {"x=[2,3,5,7] height=8 width=6", "x=[2,14,9,3] height=5 width=4",
                  "x=[1,1,1,2] height=3 width=1"},
-       .rejects = {{"x=[3,3,2] height=2 width=2", "interpolate"}}},
+       .rejects = {{"x=[3,3,2] height=2 width=2", "interpolate: needs images"},
+                   {"x=[1,3,3,2] height=0 width=2", "cannot resize to 0 x 2"}}},
   };
 }
 

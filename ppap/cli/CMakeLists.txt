@@ -9,7 +9,7 @@ set_source_files_properties(command.cpp PROPERTIES
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM commands ${frame})
 add_executable(ppap ${commands})
-target_link_libraries(ppap PRIVATE ppap::cli ppap::data)
+target_link_libraries(ppap PRIVATE ppap::cli ppap::data ppap::table)
 foreach(library clip prompt pose)
   target_link_libraries(ppap PRIVATE $<TARGET_NAME_IF_EXISTS:ppap::${library}>)
 endforeach()

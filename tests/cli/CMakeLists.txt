@@ -3,4 +3,4 @@ target_link_libraries(test_program PUBLIC test_support ppap::common)
 target_compile_definitions(test_program PRIVATE PPAP_PROGRAM="$<TARGET_FILE:ppap>")
 add_dependencies(test_program ppap)
 
-ppap_test(cli SOURCES frame_test.cpp LIBRARIES ppap::cli test_program)
+ppap_test(cli SOURCES frame_test.cpp gradcheck_test.cpp LIBRARIES ppap::cli test_program)

@@ -1,4 +1,1 @@
-if(NOT TARGET ppap::table)
-  return()
-endif()
 ppap_test(ops SOURCES table_test.cpp checks_test.cpp LIBRARIES ppap::table)
