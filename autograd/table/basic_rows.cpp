@@ -110,7 +110,7 @@ std::vector<Row> layout_rows() {
        .bench = {"a=[8,16,16,768] b=[8,16,16,17] axis=3"}},
       {.name = "gather",
        .op = [](const Case& c) { return gather(c["table"], c["rows"]); },
-       .cases = {"table=[7,5] rows=[3,6]:below=8:shift=-1", "table=[5,3,23]:wide rows=[9]:below=5",
+       .cases = {"table=[4,5] rows=[3,9]:below=5:shift=-1", "table=[5,3,23]:wide rows=[9]:below=5",
                  "table=[9] rows=[4]:below=9", "table=[2,5] rows=[3000]:below=2",
                  "table=[300,70] rows=[2,150]:below=300"},
        .rejects = {{"table=[3,2] rows=[1]:below=1:shift=3", "gather: row 3 is past the end"},

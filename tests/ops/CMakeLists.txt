@@ -1,1 +1,1 @@
-ppap_test(ops SOURCES table_test.cpp checks_test.cpp LIBRARIES ppap::table)
+ppap_test(ops SOURCES table_test.cpp checks_test.cpp shapes_test.cpp LIBRARIES ppap::table)
