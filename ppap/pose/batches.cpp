@@ -1,0 +1,45 @@
+#include "ppap/pose/batches.h"
+
+#include <algorithm>
+
+#include "tensor/threads.h"
+
+namespace ppap::pose {
+
+Tensor stack_crops(const std::vector<Image>& crops) {
+  const Tensor images = empty({std::ssize(crops), crops[0].height, crops[0].width, 3}, DType::u8);
+  auto* next = images.data<uint8_t>();
+  for (const Image& crop : crops) next = std::copy(crop.pixels.begin(), crop.pixels.end(), next);
+  return images;
+}
+
+Tensor with_mirror_images(const Tensor& images) {
+  const Tensor both = empty(images.shape().with(0, 2 * images.size(0)), DType::u8);
+  const auto* row = images.data<uint8_t>();
+  uint8_t* mirrored = std::copy_n(row, images.size(), both.data<uint8_t>());
+  const int64_t width = images.size(2);
+  for (const uint8_t* end = row + images.size(); row != end; row += 3 * width) {
+    for (int64_t x = width - 1; x >= 0; --x, mirrored += 3) std::memcpy(mirrored, row + 3 * x, 3);
+  }
+  return both;
+}
+
+TensorMap stack_samples(std::vector<Sample> samples) {
+  std::vector<Image> crops;
+  std::vector<float> points, centres, weights;
+  for (Sample& sample : samples) {
+    crops.push_back(std::move(sample.crop));
+    points.insert(points.end(), sample.points.begin(), sample.points.end());
+    centres.insert(centres.end(), sample.centres.begin(), sample.centres.end());
+    weights.insert(weights.end(), sample.weights.begin(), sample.weights.end());
+  }
+  const int64_t batch = std::ssize(samples);
+  return {{"images", stack_crops(crops)},
+          {"points", tensor_of(points, {batch, -1, 2})},
+          {"centres", tensor_of(centres, {batch, -1, 2})},
+          {"weights", tensor_of(weights, {batch, -1})}};
+}
+
+int loader_threads(Device device) { return device.is_cpu() ? 0 : thread_count(); }
+
+}  // namespace ppap::pose

@@ -1,0 +1,96 @@
+#include "ppap/pose/model_file.h"
+
+#include <charconv>
+
+namespace ppap::pose {
+namespace {
+
+constexpr FileFormat model_format{"ppap-pose", 1};
+
+Tensor checked_encodings(const SavedModel& saved) {
+  if (!saved.config.has_prompts()) return {};
+  const Shape shape{saved.skeleton.size(), saved.config.template_count(), saved.towers.embedding};
+  const auto found = saved.weights.tensors.find("prompt_encodings");
+  require_input(found != saved.weights.tensors.end() && found->second.shape() == shape,
+                "{}: has no prompt_encodings of shape {}; the file is damaged", saved.weights.name,
+                shape);
+  return found->second;
+}
+
+}  // namespace
+
+TensorFile FileFormat::start() const {
+  return {.metadata = {{"format", name}, {"version", std::to_string(version)}}};
+}
+
+TensorFile FileFormat::open(const fs::path& path) const {
+  TensorFile file = load_safetensors(path);
+  const std::string found = file.metadata["format"];
+  require_input(found == name, "{}: is not a {} file{}; give one that `ppap train` wrote",
+                path.string(), name, found.empty() ? "" : " but a " + found + " file");
+  const std::string& text = metadata_of(file, "version", path);
+  int number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  require_input(*end == '\0' && number >= 1 && number <= version,
+                "{}: has format version {}, and this ppap reads up to {}; use a newer ppap",
+                path.string(), text, version);
+  return file;
+}
+
+const std::string& metadata_of(const TensorFile& file, const std::string& key,
+                               const fs::path& path) {
+  const auto found = file.metadata.find(key);
+  require_input(found != file.metadata.end(), "{}: its metadata lack '{}'; the file is damaged",
+                path.string(), key);
+  return found->second;
+}
+
+void save_model(const fs::path& path, const Learner& learner, const Recipe& recipe,
+                const Skeleton& skeleton, const std::string& clip_hash) {
+  TensorFile file = model_format.start();
+  file.metadata.insert({{"model", to_yaml(recipe.model)},
+                        {"towers", recipe.towers.yaml()},
+                        {"skeleton", skeleton_to_json(skeleton)},
+                        {"clip", recipe.clip},
+                        {"clip_hash", clip_hash},
+                        {"recipe", to_yaml(recipe)}});
+  file.tensors = learner.state();
+  if (const Tensor encodings = learner.encodings()) file.tensors["prompt_encodings"] = encodings;
+  for (auto& [name, tensor] : file.tensors) {
+    if (tensor.dtype() == DType::bf16) tensor = widen(tensor);
+  }
+  save_safetensors(path, file);
+}
+
+SavedModel SavedModel::open(const fs::path& path, const fs::path& vocabulary) {
+  if (fs::is_directory(path)) {
+    const fs::path inside = path / "model.safetensors";
+    require_input(fs::exists(inside), "{}: holds no model.safetensors; {}", path.string(),
+                  fs::exists(path / "run.yaml") ? "finish the run with `ppap train --resume`"
+                                                : "give a run folder or a model file");
+    return open(inside);
+  }
+  if (path.extension() == ".pth") return read_clamp_checkpoint(path, vocabulary);
+  TensorFile file = model_format.open(path);
+  const std::string name = path.string();
+  SavedModel saved{from_yaml<ModelConfig>(metadata_of(file, "model", path), name),
+                   ClipConfig::from_yaml(metadata_of(file, "towers", path), name)};
+  saved.config.check(saved.towers, name);
+  const std::string& skeleton = metadata_of(file, "skeleton", path);
+  try {
+    saved.skeleton = skeleton_from_json(skeleton);
+  } catch (const InputError& error) {
+    reject("{}: {}", name, error.what());
+  }
+  saved.weights = {std::move(file.tensors), name};
+  return saved;
+}
+
+Model::Model(const SavedModel& saved, Device device, DType dtype, const PredictOptions& options,
+             uint64_t seed)
+    : params_(device, dtype, seed),
+      network_(params_.root().frozen().loading(saved.weights), Clip::random(saved.towers),
+               saved.config, saved.skeleton.size()),
+      predictor_(network_, checked_encodings(saved), saved.skeleton, options) {}
+
+}  // namespace ppap::pose

@@ -1,0 +1,55 @@
+// The model file, as docs/files.md describes it.
+#pragma once
+
+#include "ppap/pose/learner.h"
+#include "ppap/pose/predictor.h"
+#include "tensor/safetensors.h"
+
+namespace ppap::pose {
+
+/// One of our kinds of safetensors file.
+struct FileFormat {
+  const char* name;
+  int version;
+
+  TensorFile start() const;
+  /// A file of another kind or a newer version is an InputError.
+  TensorFile open(const fs::path& path) const;
+};
+
+/// An InputError if the key is absent.
+const std::string& metadata_of(const TensorFile& file, const std::string& key,
+                               const fs::path& path);
+
+void save_model(const fs::path& path, const Learner& learner, const Recipe& recipe,
+                const Skeleton& skeleton, const std::string& clip_hash);
+
+/// A trained model before it is put on a device.
+struct SavedModel {
+  ModelConfig config;
+  ClipConfig towers;
+  Skeleton skeleton;
+  Source weights;
+
+  /// A model file, a run folder, or a checkpoint that CLAMP's own code trained. Only the last needs
+  /// CLIP's vocabulary, by default from the hub.
+  static SavedModel open(const fs::path& path, const fs::path& vocabulary = {});
+};
+
+SavedModel read_clamp_checkpoint(const fs::path& path, const fs::path& vocabulary);
+
+/// A trained model, frozen on a device and ready to predict.
+class Model {
+ public:
+  /// `seed` is for sampling at test time.
+  Model(const SavedModel& saved, Device device, DType dtype, const PredictOptions& options = {},
+        uint64_t seed = 0);
+  const Predictor* operator->() const { return &predictor_; }
+
+ private:
+  Params params_;
+  Network network_;
+  Predictor predictor_;
+};
+
+}  // namespace ppap::pose

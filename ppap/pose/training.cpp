@@ -1,0 +1,263 @@
+#include "ppap/pose/training.h"
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+
+#include "ppap/common/progress.h"
+#include "ppap/pose/batches.h"
+
+namespace ppap::pose {
+namespace {
+
+constexpr double log_interval = 30, longest_checkpoint_interval = 600;  // seconds
+/// Checkpoints are spaced so that writing them takes at most this share of the time.
+constexpr double checkpoint_share = 0.05;
+
+/// While one lives, the first SIGINT or SIGTERM only asks to stop. A second one ends the program.
+class StopSignals {
+ public:
+  StopSignals() {
+    received = false;
+    struct sigaction action = {};
+    action.sa_handler = [](int) { received = true; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, &interrupt_);
+    sigaction(SIGTERM, &action, &terminate_);
+  }
+  StopSignals(const StopSignals&) = delete;
+  ~StopSignals() {
+    sigaction(SIGINT, &interrupt_, nullptr);
+    sigaction(SIGTERM, &terminate_, nullptr);
+  }
+
+  static inline std::atomic<bool> received;
+
+ private:
+  struct sigaction interrupt_ = {}, terminate_ = {};
+};
+
+/// FNV-1a over the keypoints' names and the labels, in the order that training numbers them.
+std::string hash_labels(const PoseSet& set, const std::vector<int>& instances) {
+  uint64_t hash = 0xcbf29ce484222325;
+  const auto add = [&](const std::string& text) {
+    for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
+  };
+  add(join(set.skeleton.names));
+  for (const int instance : instances) {
+    for (const Keypoint& point : set.instances[instance].pose) {
+      add(point.labelled() ? fmt::format("{:.2f},{:.2f};", point.x, point.y) : ";");
+    }
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace
+
+/// The steps of one sitting, and what happens between them.
+class Training::Loop {
+ public:
+  Loop(Training& training, const RunFolder& folder, double started)
+      : training_(training),
+        state_(training.state_),
+        recipe_(training.recipe_),
+        folder_(folder),
+        schedule_(recipe_.schedule()),
+        epoch_steps_(training.order_.steps_per_epoch()),
+        origin_(started - state_.seconds),
+        trainer_(
+            training.params_, training.optimizer_,
+            [&training](const TensorMap& batch) { return training.learner_.loss(batch); },
+            recipe_.micro_batch),
+        progress_("train", state_.steps, "steps", state_.step) {}
+
+  void run() {
+    Loader<TensorMap> loader([&](int64_t step) { return training_.make_batch(step); }, state_.step,
+                             state_.steps > 0 ? state_.steps : INT64_MAX,
+                             loader_threads(training_.params_.device()));
+    trainer_.fit({
+        .steps = state_.steps,
+        .seconds = state_.steps > 0 ? 0 : seconds_to_compute(),
+        .batch = [&](int64_t) { return loader.next(); },
+        .rate = [&](int64_t step,
+                    int64_t steps) { return rate_ = schedule_(step, planned(steps, step + 1)); },
+        .after_step = [&](int64_t done, int64_t steps,
+                          bool settled) { return after_step(done, steps, settled); },
+    });
+  }
+
+ private:
+  double elapsed() const { return now() - origin_; }
+
+  /// What is left of the budget once files are allowed for: about ten checkpoints of 12 bytes a
+  /// weight and a model of 4, at the speed of an ordinary SSD.
+  double seconds_to_compute() const {
+    const double left = folder_.settings().seconds - elapsed();
+    const double seconds_a_byte = training_.params_.trainable_count() / 1e9;
+    const double writing = std::min(120 * seconds_a_byte, checkpoint_share * left);
+    return std::max(1e-3, left - writing - 4 * seconds_a_byte);
+  }
+
+  /// The run's length. Under a time budget, `affordable` steps would fill it, and validation takes
+  /// its share of them: a forward pass costs about a third of a training sample.
+  int64_t planned(int64_t affordable, int64_t least) const {
+    if (state_.steps > 0) return state_.steps;
+    const double passes = validation_animals_ * (recipe_.model.flip_test ? 2.0 : 1.0);
+    const double validation = passes / 3 / std::min(recipe_.batch, training_.order_.samples);
+    const double period = static_cast<double>(recipe_.validate_every) * epoch_steps_;
+    const double steps = (affordable - validation) / (1 + (period > 0 ? validation / period : 0));
+    return std::max(least, static_cast<int64_t>(steps));
+  }
+
+  bool after_step(int64_t done, int64_t steps, bool settled) {
+    state_.step = done;
+    if (settled && state_.steps == 0) settle(planned(steps, done));
+    const bool last = done == state_.steps, epoch_ends = done % epoch_steps_ == 0;
+    const bool validates = !last && epoch_ends && validation_animals_ > 0 &&
+                           recipe_.validate_every > 0 &&
+                           done / epoch_steps_ % recipe_.validate_every == 0;
+    const bool stops = StopSignals::received && !last;
+    const bool saves = stops || (!last && now() - saved_at_ >= checkpoint_interval());
+
+    if (last || epoch_ends || saves || now() - logged_at_ >= log_interval) log(validates);
+    if (saves) save_checkpoint();
+    require(!stops, "stopped at step {}; carry on with `ppap train --resume {}`", done,
+            folder_.path().string());
+    progress_.update(done);
+    return !last;
+  }
+
+  void settle(int64_t steps) {
+    state_.steps = recipe_.steps = steps;
+    folder_.save_recipe(recipe_);
+    progress_.set_total(steps);
+    say("the time allows {} steps ({:.1f} epochs)", steps, 1.0 * steps / epoch_steps_);
+  }
+
+  void log(bool validates) {
+    const Trainer::Report report = trainer_.report();
+    if (report.skipped > 0) {
+      say("warning: skipped {} steps before step {}, as {} was not finite", report.skipped,
+          state_.step, report.skipped_for);
+    }
+    std::map<std::string, double> row = report.means;
+    if (row.contains("loss"))
+      progress_.update(state_.step, fmt::format("loss {:.3g}", row["loss"]));
+    if (validates) {
+      const Scores scores = training_.validate();
+      say("epoch {}: AP {:.3f}, PCK {:.3f}", state_.step / epoch_steps_, scores.ap, scores.pck);
+      row.insert({{"AP", scores.ap}, {"PCK", scores.pck}});
+      if (recipe_.keep_best && (state_.best_step == 0 || scores.ap >= state_.best_ap)) {
+        training_.save(folder_);
+        state_.best_step = state_.step;
+        state_.best_ap = scores.ap;
+      }
+    }
+    row.insert({{"step", state_.step},
+                {"epoch", 1.0 * state_.step / epoch_steps_},
+                {"seconds", elapsed()},
+                {"rate", rate_},
+                {"skipped", report.skipped}});
+    state_.log_bytes = folder_.log(row);
+    logged_at_ = now();
+  }
+
+  /// A tenth of the run's expected length, within limits.
+  double checkpoint_interval() const {
+    const double expected = elapsed() / state_.step * state_.steps;
+    const double wanted = std::max({1.0, expected / 10, saving_took_ / checkpoint_share});
+    return state_.steps > 0 ? std::min(wanted, longest_checkpoint_interval)
+                            : longest_checkpoint_interval;
+  }
+
+  void save_checkpoint() {
+    const double before = now();
+    state_.seconds = elapsed();
+    folder_.save_checkpoint(training_.learner_, training_.optimizer_, state_);
+    saved_at_ = now();
+    saving_took_ = saved_at_ - before;
+  }
+
+  Training& training_;
+  RunState& state_;
+  Recipe& recipe_;
+  const RunFolder& folder_;
+  Schedule schedule_;
+  int epoch_steps_, validation_animals_ = training_.val_.usable().size();
+  double origin_, rate_ = 0, logged_at_ = now(), saved_at_ = now(), saving_took_ = 0;
+  Trainer trainer_;
+  Progress progress_;
+};
+
+Training::Training(const Recipe& recipe, const PoseSet& train, const PoseSet& val, Device device,
+                   DType dtype)
+    : recipe_(recipe),
+      train_(train),
+      val_(val),
+      instances_(train.usable()),
+      order_(recipe.order(instances_.size())),
+      clip_(recipe_.open_clip()),
+      params_(device, dtype, recipe.seed),
+      learner_(params_.root(), clip_, recipe_, train.skeleton.prompts),
+      optimizer_(params_, recipe_.optimizer()),
+      state_{.clip_hash = clip_.hash, .data_hash = hash_labels(train, instances_)} {
+  clip_.weights = {};  // unmaps the file
+}
+
+TensorMap Training::make_batch(int64_t step) {
+  const std::vector<BatchOrder::Draw> draws = order_(step);
+  std::vector<Sample> samples(draws.size());
+  parallel_for(std::ssize(draws), [&](int64_t i) {
+    const int instance = instances_[draws[i].sample];
+    const auto picture = cache_.get(train_.images[train_.instances[instance].image].path);
+    samples[i] = training_sample(train_, instance, *picture, learner_.network().crop(),
+                                 recipe_.augmentation, recipe_.seed, draws[i].epoch);
+  });
+  return stack_samples(std::move(samples));
+}
+
+Scores Training::validate() const {
+  return Predictor(learner_.network(), learner_.encodings(), train_.skeleton).evaluate(val_).scores;
+}
+
+void Training::save(const RunFolder& folder) const {
+  save_model(folder.model(), learner_, recipe_, train_.skeleton, clip_.hash);
+}
+
+Outcome Training::run(const RunFolder& folder, double started) {
+  const StopSignals signals;
+  folder.load_checkpoint(learner_, optimizer_, state_);
+  const int64_t resumed_step = state_.step;
+  const double earlier_seconds = state_.seconds, budget = folder.settings().seconds;
+  if (state_.steps == 0) state_.steps = budget > 0 ? recipe_.steps : recipe_.length(order_.samples);
+  folder.restart_log(state_.log_bytes);
+
+  const auto epochs = [&] { return 1.0 * state_.steps / order_.steps_per_epoch(); };
+  say("training {:.2f} M weights at batch {} for {}{}", params_.trainable_count() / 1e6,
+      recipe_.batch,
+      state_.steps > 0 ? fmt::format("{} steps ({:.1f} epochs)", state_.steps, epochs())
+                       : format_duration(budget),
+      resumed_step > 0 ? fmt::format(", from step {}", resumed_step) : "");
+  Loop(*this, folder, started).run();
+
+  // Saved before it is scored, so that a fault in validation loses nothing.
+  if (state_.best_step == 0) save(folder);
+  Scores scores = validate();
+  folder.log({{"step", state_.step},
+              {"epoch", epochs()},
+              {"seconds", earlier_seconds + now() - started},
+              {"AP", scores.ap},
+              {"PCK", scores.pck}});
+  if (state_.best_step > 0 && scores.ap >= state_.best_ap) {
+    save(folder);
+  } else if (state_.best_step > 0) {
+    say("keeping the model of step {}, which scored best", state_.best_step);
+    const Model best(SavedModel::open(folder.model()), params_.device(), params_.dtype(), {},
+                     recipe_.seed);
+    scores = best->evaluate(val_).scores;
+  }
+  folder.finish(state_.steps, scores);
+  return {state_.steps, resumed_step, scores};
+}
+
+}  // namespace ppap::pose

@@ -1,0 +1,48 @@
+// A training run from start or checkpoint to end: plan, log, checkpoints and validation.
+#pragma once
+
+#include "data/image_cache.h"
+#include "nn/trainer.h"
+#include "ppap/pose/run_folder.h"
+
+namespace ppap::pose {
+
+struct Outcome {
+  int64_t steps = 0, resumed_step = 0;
+  Scores scores;  // of the saved model, on the validation split
+};
+
+class Training {
+ public:
+  /// Opens the CLIP and builds the model, so whatever is wrong with them is refused here, before
+  /// there is a run folder. The two sets must outlive this.
+  Training(const Recipe& recipe, const PoseSet& train, const PoseSet& val, Device device,
+           DType dtype);
+
+  /// With the CLIP and its sizes filled in.
+  const Recipe& recipe() const { return recipe_; }
+
+  /// Trains from the folder's checkpoint, if it has one, and saves the model. `started` is when the
+  /// command began, by now(). On SIGINT or SIGTERM it saves a checkpoint and throws.
+  Outcome run(const RunFolder& folder, double started);
+
+ private:
+  class Loop;
+
+  TensorMap make_batch(int64_t step);
+  Scores validate() const;
+  void save(const RunFolder& folder) const;
+
+  Recipe recipe_;
+  const PoseSet &train_, &val_;
+  std::vector<int> instances_;
+  BatchOrder order_;
+  ImageCache cache_;
+  Clip clip_;
+  Params params_;
+  Learner learner_;
+  Optimizer optimizer_;
+  RunState state_;
+};
+
+}  // namespace ppap::pose
