@@ -165,12 +165,12 @@ Colour varied(Colour colour, double spread, Rng& rng) {
   return {vary(colour.red), vary(colour.green), vary(colour.blue)};
 }
 
-void paint_landscape(Image& image, Rng& rng) {
+void paint_landscape(Image& image, const Box& animal, Rng& rng) {
   constexpr Colour kGrounds[] = {{95, 145, 70}, {165, 155, 105}, {110, 135, 110}, {170, 190, 205}};
   const Colour ground = varied(kGrounds[rng.below(4)], 18, rng),
                sky = varied({140, 180, 220}, 28, rng);
   const Colour leaves = varied({75, 125, 75}, 20, rng);
-  const double horizon = rng.uniform(0.15, 0.55) * kHeight;
+  const double horizon = animal.y + rng.uniform(-0.2, 0.55) * animal.height;
   const uint32_t key = rng.below(1 << 30);
   for (int x = 0; x < kWidth; ++x) {
     const double skyline = horizon + 30 * (noise({x / 70.0, 0}, key) - 0.5);
@@ -221,7 +221,7 @@ Figure lay_out(const Species& kind, bool mirrored, Rng& rng) {
     for (const int back : {0, 1}) {
       const int part = (back ? kBackLegs : kFrontLegs) + (near == mirrored ? 0 : 2);
       const double swing =
-          kDown + (near ? strides[back] : -strides[back]) + rng.uniform(-0.08, 0.08);
+          kDown + (near ? strides[back] : -strides[back]) + (back ? -1 : 1) * rng.uniform(0, 0.14);
       const Point top = (back ? hip : shoulder) + Point{0, 0.25 * girth};
       const Point knee =
           figure.mark(part, top + heading(swing + (back ? -0.18 : 0.16), 0.58 * leg));
@@ -336,7 +336,7 @@ GeneratedAnimal generate_animal(uint64_t seed, int index) {
   animal.pose = place(figure.pose);
   animal.box = extent_of(figure, place, scale);
 
-  paint_landscape(animal.image, rng);
+  paint_landscape(animal.image, animal.box, rng);
   const Colour fur = varied(kind.fur, 18, rng), marks = varied(kind.marks, 12, rng);
   const uint32_t key = rng.below(1 << 30);
   const Affine to_figure = place.inverse();

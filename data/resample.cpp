@@ -115,6 +115,22 @@ void blend(uint64_t top, uint64_t bottom, uint64_t right, uint64_t lower, uint8_
   out[2] = mix(even >> 16, odd >> 32);
 }
 
+// A turned view walks across rows, which the processor cannot foresee, and a training picture is
+// rarely in its cache. Asking for the region first halves the time, unless most of it is skipped.
+void prefetch_view(const Image& image, const Affine& source, double width, double height) {
+  const Box view =
+      bounds(source(Pose{{{0, 0}, 1}, {{width, 0}, 1}, {{0, height}, 1}, {{width, height}, 1}}));
+  const auto cut = [](double value, int size) {
+    return static_cast<int>(std::clamp<double>(value, 0, size));
+  };
+  const int left = cut(view.x, image.width), right = cut(view.x + view.width, image.width);
+  const int top = cut(view.y, image.height), bottom = cut(view.y + view.height, image.height);
+  if (1.0 * (right - left) * (bottom - top) > 20 * width * height) return;
+  for (int y = top; y < bottom; ++y) {
+    for (int x = left; x < right; x += 21) __builtin_prefetch(image.at(x, y), 0, 2);  // 63 bytes
+  }
+}
+
 }  // namespace
 
 Image resize(const Image& image, int width, int height) {
@@ -160,6 +176,7 @@ Image warp(const Image& image, const Affine& to_output, int width, int height) {
                        (std::abs(source.xy) + std::abs(source.yy)) * height +
                        std::abs(source.shift.x) + std::abs(source.shift.y);
   if (!(reach < 1e9)) return result;
+  prefetch_view(image, source, width, height);
   const auto fixed = [](double value) { return std::llround(value * 0x1p32); };
   const int64_t step_x = fixed(source.xx), step_y = fixed(source.yx), stride = 3L * image.width;
   const int columns = image.width, rows = image.height;

@@ -42,8 +42,8 @@ std::string message_of(const Action& action) {
 
 /// Ends the test case and reports it as skipped.
 #define SKIP(reason) return ::ppap::test::note_skip(reason)
-#define SKIP_WITHOUT(path) \
-  if (!::ppap::fs::exists(path)) SKIP(::ppap::fs::path(path).string() + " is absent")
+#define SKIP_WITHOUT(file) \
+  if (!::ppap::fs::exists(file)) SKIP(::ppap::fs::path(file).string() + " is absent")
 
 #define CHECK_CONTAINS(text, part)                                                 \
   do {                                                                             \

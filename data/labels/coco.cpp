@@ -79,7 +79,7 @@ class CocoReader {
         notes_.problem(describe("category", i, items[i]), "the id is used twice; renumber one");
       }
     }
-    if (items.empty()) set_.categories.emplace_back();
+
     if (all.empty()) {
       for (const json::Value& item : root_["annotations"].items()) {
         if (all.empty()) all = numbered_names(item["keypoints"].items().size() / 3);
@@ -156,8 +156,14 @@ class CocoReader {
     if (const auto id = item["id"].integer(); id && !annotation_ids_.insert(*id).second) {
       notes_.warn(place(), "the id is used twice; annotations are told apart by position");
     }
-    const bool one_kind =
-        categories_.empty() || (categories_.size() == 1 && item["category_id"].is_null());
+    const auto kind = item["category_id"].integer();
+    if (kind && categories_.try_emplace(*kind, set_.categories.size()).second) {
+      set_.categories.push_back({*kind, fmt::format("category {}", *kind)});
+      notes_.warn(place(),
+                  "its category_id is not under \"categories\", and is taken as a new species");
+    }
+    if (set_.categories.empty()) set_.categories.emplace_back();
+    const bool one_kind = !kind && set_.categories.size() == 1;
     Instance instance{.image = lookup(images_, "image_id"),
                       .category = one_kind ? 0 : lookup(categories_, "category_id"),
                       .box = read_box(item["bbox"]),
