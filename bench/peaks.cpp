@@ -12,17 +12,15 @@ namespace {
 constexpr int64_t rounds = 4'000'000;
 constexpr int chains = 12;  // independent sums: enough to hide the latency of two pipelines
 
-template <int bytes>
-using Floats __attribute__((vector_size(bytes))) = float;
-
 // Runs the instruction on each of the chains, `rounds` times. Assembly keeps the compiler from
 // changing the work.
-#define RUN_CHAINS(bytes, instruction, registers)                         \
-  Floats<bytes> sums[chains] = {}, factor = {};                           \
-  for (int64_t round = 0; round < rounds; ++round) {                      \
-    _Pragma("GCC unroll 12") for (auto& sum : sums) {                     \
-      asm volatile(instruction : "+" registers(sum) : registers(factor)); \
-    }                                                                     \
+#define RUN_CHAINS(bytes, instruction, registers)                              \
+  using Floats __attribute__((vector_size(bytes))) = float;                    \
+  Floats sums[chains] = {}, factor = {};                                       \
+  for (int64_t round = 0; round < rounds; ++round) {                           \
+    _Pragma("GCC unroll 12") for (auto& sum : sums) {                          \
+      asm volatile(instruction "\n" : "+" registers(sum) : registers(factor)); \
+    }                                                                          \
   }
 
 struct Loop {

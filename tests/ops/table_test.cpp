@@ -110,7 +110,7 @@ TEST_CASE("outputs and gradients equal PyTorch's") {
       Case sample(row, line.substr(row.name.size() + 1), {.dtype = DType::f64},
                   under(file, number + "/in/"));
       const TensorMap ours = sample.run(), theirs = under(file, number + "/out/");
-      CHECK_MESSAGE(ours.size() == theirs.size(), line);
+      if (ours.size() != theirs.size()) verdict.failure = line + ": results are missing";
       verdict.merge(compare(ours, theirs, 1e-10), line + ": ");
       covered = true;
     }
