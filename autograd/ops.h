@@ -135,12 +135,17 @@ Tensor log_softmax(const Tensor& x);
 Tensor unit(const Tensor& x);
 Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, double epsilon = 1e-5);
 
+/// Whose samples give batch statistics. A rank that is `standing_in` has none of its own in this
+/// batch: it runs a dummy to keep in step with the others, and adds nothing.
+enum class Sharing : uint8_t { this_rank, all_ranks, standing_in };
+
 struct BatchNormOptions {
   Tensor running_mean, running_variance;  // [C], wide; updated in place when training
   bool training = true;
   bool relu = false;
   Tensor residual;  // added before the ReLU
   double momentum = 0.1, epsilon = 1e-5;
+  Sharing sharing = Sharing::this_rank;
 };
 /// Each channel of x [..., C] by its statistics over all other axes.
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift,

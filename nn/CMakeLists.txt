@@ -1,3 +1,4 @@
 ppap_library(nn
-  SOURCES layers.cpp losses.cpp optimizer.cpp params.cpp schedule.cpp trainer.cpp transformer.cpp
+  SOURCES gradient_sharing.cpp layers.cpp losses.cpp optimizer.cpp params.cpp schedule.cpp
+          trainer.cpp transformer.cpp
   PUBLIC ppap::autograd)

@@ -40,7 +40,9 @@ BatchNorm::BatchNorm(const Scope& scope, int64_t channels, double initial_weight
 
 Tensor BatchNorm::run(const Tensor& x, bool relu, const Tensor& residual) const {
   const bool training = scope.training() && weight.requires_grad();
-  return batch_norm(x, weight, bias, {running_mean, running_variance, training, relu, residual});
+  BatchNormOptions options{running_mean, running_variance, training, relu, residual};
+  options.sharing = scope.params().sharing;
+  return batch_norm(x, weight, bias, options);
 }
 
 Conv2d::Conv2d(const Scope& scope, int64_t inputs, int64_t outputs, const ConvOptions& options)

@@ -21,7 +21,7 @@ Optimizer::Optimizer(Params& params, OptimizerOptions options) : options_(std::m
                       static_cast<int32_t>(std::min<int64_t>(WeightRun::max_size, size - start)),
                       static_cast<float>(group.rate_factor), group.weight_decay});
     }
-    trained_.push_back(parameter);
+    trained_.push_back({parameter});
     offsets.push_back(total);
     total += (size + 63) / 64 * 64;  // so that each gradient is as aligned as a tensor of its own
   }
@@ -35,10 +35,10 @@ Optimizer::Optimizer(Params& params, OptimizerOptions options) : options_(std::m
   runs_ = copy_of(Tensor::borrow(View::dense(runs.data(), DType::u8, table), nullptr), DType::u8,
                   device);
   for (size_t i = 0; i < trained_.size(); ++i) {
-    const Tensor& value = trained_[i].value;
-    gradients_.push_back(
-        reshape(slice(flat_gradients_, 0, offsets[i], value.size()), value.shape()));
-    keep_grad_in(value, gradients_.back());
+    const Tensor& value = trained_[i].parameter.value;
+    trained_[i].gradient =
+        reshape(slice(flat_gradients_, 0, offsets[i], value.size()), value.shape());
+    keep_grad_in(value, trained_[i].gradient);
   }
 }
 
@@ -50,10 +50,9 @@ void Optimizer::begin_step(double rate) {
 
 Tensor Optimizer::update() {
   require(steps > 0, "optimiser: call begin_step before update");
-  for (size_t i = 0; i < trained_.size(); ++i) {
-    const Parameter& parameter = trained_[i];
+  for (const auto& [parameter, gradient] : trained_) {
     require(parameter.trainable(), "'{}' was frozen after its optimiser was made", parameter.name);
-    if (!grad(parameter.value)) gradients_[i].fill(0);
+    if (!grad(parameter.value)) gradient.fill(0);
     clear_grad(parameter.value);
     parameter.value.storage().note_write();
   }
@@ -68,14 +67,14 @@ Tensor Optimizer::update() {
 
 TensorMap Optimizer::state() const {
   TensorMap state;
-  for (size_t i = 0; i < trained_.size(); ++i) {
-    const auto bytes = gradients_[i].view().as<char>() - flat_gradients_.view().as<char>();
+  for (const Trained& trained : trained_) {
+    const auto bytes = trained.gradient.view().as<char>() - flat_gradients_.view().as<char>();
     const auto part = [&](const Tensor& flat) {
       return flat.detach(
-          View::dense(flat.view().as<char>() + bytes, flat.dtype(), gradients_[i].shape()));
+          View::dense(flat.view().as<char>() + bytes, flat.dtype(), trained.gradient.shape()));
     };
-    state["first." + trained_[i].name] = part(first_);
-    if (second_) state["second." + trained_[i].name] = part(second_);
+    state["first." + trained.parameter.name] = part(first_);
+    if (second_) state["second." + trained.parameter.name] = part(second_);
   }
   return state;
 }

@@ -43,10 +43,16 @@ class Optimizer {
   TensorMap state() const;
   int64_t steps = 0;
 
+  struct Trained {
+    Parameter parameter;
+    Tensor gradient;  // a slice of one flat buffer, which it still holds after `update`
+  };
+  /// In the buffer's order.
+  const std::vector<Trained>& trained() const { return trained_; }
+
  private:
   OptimizerOptions options_;
-  std::vector<Parameter> trained_;
-  std::vector<Tensor> gradients_;  // each parameter's slice of flat_gradients_
+  std::vector<Trained> trained_;
   Tensor flat_gradients_, first_, second_, runs_, schedule_;
 };
 

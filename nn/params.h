@@ -68,6 +68,7 @@ class Params {
 
   /// Dropout, sampling and batch statistics follow this.
   bool training = true;
+  Sharing sharing = Sharing::this_rank;
 
   /// Noise depends on the seed, the module's name, this step, and each sample's index in the whole
   /// batch. So it is the same on any device, in micro-batches, and when a block is recomputed.

@@ -36,49 +36,82 @@ class StepBudget {
   bool settled_ = false;
 };
 
+TensorMap rows_of(TensorMap batch, ranks::Share rows) {
+  for (auto& [name, tensor] : batch) tensor = slice(tensor, 0, rows.first, rows.count);
+  return batch;
+}
+
+void sum_over_ranks(TensorMap& values) {
+  std::vector<Tensor> parts;
+  for (const auto& [name, value] : values) parts.push_back(reshape(widen(value), {1}));
+  const Tensor all = concat(parts, 0);
+  all.device().runtime().begin_sum(all);
+  all.device().runtime().finish_sums();
+  int64_t index = 0;
+  for (auto& [name, value] : values) value = select(all, 0, index++);
+}
+
 }  // namespace
 
 Trainer::Trainer(Params& params, Optimizer& optimizer, LossFunction loss, int64_t micro_batch)
-    : params_(params),
-      optimizer_(optimizer),
-      loss_(std::move(loss)),
-      micro_batch_(micro_batch),
-      captured_(capture(params.device(), [this](const TensorMap& batch) { return run(batch); })) {}
+    : params_(params), optimizer_(optimizer), loss_(std::move(loss)), micro_batch_(micro_batch) {
+  if (ranks::count() > 1) sharing_.emplace(optimizer);
+}
 
-TensorMap Trainer::run(const TensorMap& batch) {
-  require(!batch.empty(), "trainer: the batch holds no tensors");
-  const int64_t samples = batch.begin()->second.size(0);
-  // Parts are as equal as can be, so that none is left with too few samples for batch norm.
-  const int64_t parts = micro_batch_ > 0 ? (samples + micro_batch_ - 1) / micro_batch_ : 1;
+TensorMap Trainer::run(const TensorMap& batch, int64_t samples) {
+  const ranks::Share own = ranks::share(samples);
+  // All ranks run the same number of parts, and these are as equal as can be, for batch norm's
+  // sake.
+  const int64_t at_once = micro_batch_ > 0 ? micro_batch_ * ranks::count() : samples;
+  const int64_t parts = (samples + at_once - 1) / at_once;
   TensorMap results;
   for (int64_t i = 0; i < parts; ++i) {
-    const int64_t first = i * samples / parts, count = (i + 1) * samples / parts - first;
-    TensorMap part;
-    for (const auto& [name, tensor] : batch) {
-      require(tensor.size(0) == samples, "trainer: '{}' has {} samples, not {}", name,
-              tensor.size(0), samples);
-      part[name] = slice(tensor, 0, first, count);
-    }
-    params_.first_sample = first;
-    TensorMap values = loss_(part);
+    const auto [first, count] = ranks::share(own.count, i, parts);
+    params_.first_sample = own.first + first;
+    if (sharing_) params_.sharing = count > 0 ? Sharing::all_ranks : Sharing::standing_in;
+    TensorMap values = loss_(rows_of(batch, {first, std::max<int64_t>(count, 1)}));
     require(values.contains("loss"), "trainer: the loss function gave no \"loss\"");
     for (auto& [name, value] : values) {
-      if (parts > 1) value = widen(value) * (static_cast<double>(count) / samples);
+      if (count < samples) value = widen(value) * (static_cast<double>(count) / samples);
       results[name] = i == 0 ? value.detach() : results.at(name) + value.detach();
     }
-    backward(values.at("loss"));
+    const bool is_last = i + 1 == parts;
+    sharing_&& is_last ? sharing_->backward_and_sum(values.at("loss"))
+                       : backward(values.at("loss"));
   }
   params_.first_sample = 0;
+  params_.sharing = Sharing::this_rank;
+  if (sharing_) sum_over_ranks(results);
   results["gradient_norm"] = optimizer_.update();
   return results;
 }
 
-TensorMap Trainer::step(const TensorMap& batch, double rate) {
+TensorMap Trainer::step(const TensorMap& batch, double rate, int64_t samples) {
+  require(!batch.empty(), "trainer: the batch holds no tensors");
+  const bool is_whole = samples == 0;
+  if (is_whole) samples = batch.begin()->second.size(0);
+  const ranks::Share own = samples_to_load(samples);
+  for (const auto& [name, tensor] : batch) {
+    const int64_t expected = is_whole ? samples : own.count;
+    require(tensor.size(0) == expected, "trainer: '{}' has {} samples, not {}", name,
+            tensor.size(0), expected);
+  }
   if (unread_.size() >= max_unread_steps) read_results();
   params_.training = true;
   params_.set_step(optimizer_.steps);
   optimizer_.begin_step(rate);
-  return unread_.emplace_back(captured_(batch));
+
+  StepFunction& captured = captured_[samples];
+  const bool is_new = !captured;
+  if (is_new) {
+    captured =
+        capture(params_.device(), [this, samples](const TensorMap& b) { return run(b, samples); });
+  }
+  unread_.push_back(captured(is_whole ? rows_of(batch, own) : batch));
+  if (Runtime& runtime = params_.device().runtime(); is_new && sharing_) {
+    runtime.restore_tuning(ranks::from_leader(runtime.tuning()));
+  }
+  return unread_.back();
 }
 
 void Trainer::fit(const Plan& plan) {
@@ -87,13 +120,13 @@ void Trainer::fit(const Plan& plan) {
   bool settled = plan.steps > 0;
   for (int64_t steps = settled ? plan.steps : optimizer_.steps + 1000; optimizer_.steps < steps;) {
     const int64_t index = optimizer_.steps;
-    step(plan.batch(index), plan.rate(index, steps));
+    step(plan.batch(index), plan.rate(index, steps), plan.samples ? plan.samples(index) : 0);
     if (!settled) {
       params_.device().runtime().synchronize();
-      steps = budget.estimate(optimizer_.steps);
-      settled = budget.settled() || steps == optimizer_.steps;
+      steps = std::stoll(ranks::from_leader(std::to_string(budget.estimate(optimizer_.steps))));
+      settled = ranks::any(budget.settled()) || steps == optimizer_.steps;
     }
-    if (plan.after_step && !plan.after_step(optimizer_.steps, steps, settled)) return;
+    if (ranks::any(plan.after_step && !plan.after_step(optimizer_.steps, steps, settled))) return;
   }
 }
 

@@ -3,10 +3,19 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 ppap_library(tensor
-  SOURCES allocator.cpp capture.cpp device.cpp file.cpp safetensors.cpp shape.cpp tensor.cpp
-          threads.cpp view.cpp cpu/convert.cpp cpu/runtime.cpp
+  SOURCES allocator.cpp capture.cpp device.cpp file.cpp ranks.cpp safetensors.cpp shape.cpp
+          tensor.cpp threads.cpp view.cpp cpu/convert.cpp cpu/runtime.cpp
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(PPAP_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
+if(PPAP_MPI AND MPI_FOUND)
+  target_link_libraries(ppap_tensor PRIVATE MPI::MPI_CXX)
+  set_source_files_properties(ranks.cpp PROPERTIES COMPILE_DEFINITIONS PPAP_MPI)
+  set_target_properties(ppap_tensor PROPERTIES PPAP_HAS_MPI ON)
+endif()
 if(PPAP_SANITIZE MATCHES address)
   target_compile_definitions(ppap_tensor PRIVATE PPAP_UNCACHED_MEMORY)
 endif()

@@ -168,6 +168,12 @@ class Runtime {
   /// shapes before. A device that gains nothing by it returns null, and does not call `body`.
   virtual std::unique_ptr<Graph> capture(Callback<> body) = 0;
 
+  /// Starts to replace dense f32 or f64 `values` by their sum over all ranks (tensor/ranks.h), once
+  /// earlier kernels are done. Later kernels run meanwhile, and must leave the values alone until
+  /// `finish_sums`. Both can be captured.
+  virtual void begin_sum(const View&) { throw "TEMPORARY: not implemented"; }
+  virtual void finish_sums() {}
+
   /// Choices made by timing, as text that a run saves and a resumed run restores.
   virtual std::string tuning() const = 0;
   virtual void restore_tuning(const std::string& saved) = 0;

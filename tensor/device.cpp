@@ -1,10 +1,11 @@
 #include "tensor/device.h"
 
 #include <charconv>
-#include <string_view>
+#include <cstdlib>
 
 #include "tensor/cpu/runtime.h"
 #include "tensor/error.h"
+#include "tensor/ranks.h"
 
 namespace ppap {
 namespace {
@@ -13,14 +14,19 @@ Gpu (*open_gpu)(int) = [](int) -> Gpu {
   reject("this program was built without CUDA; install the CUDA Toolkit and build it again");
 };
 
+/// The GPU with this rank's local number, unless the scheduler lets it see only one.
+int own_gpu() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible && !std::strchr(visible, ',') ? 0 : ranks::local_rank();
+}
+
 }  // namespace
 
 void set_gpu_opener(Gpu (*open)(int)) { open_gpu = open; }
 
 Device Device::best() {
   try {
-    open_gpu(0);
-    return cuda();
+    return parse("cuda");
   } catch (const InputError&) {
     return cpu();
   }
@@ -28,7 +34,7 @@ Device Device::best() {
 
 Device Device::parse(const std::string& name) {
   if (name == "cpu") return cpu();
-  int number = name == "cuda" ? 0 : -1;
+  int number = name == "cuda" ? own_gpu() : -1;
   if (name.starts_with("cuda:")) {
     const char* end = name.data() + name.size();
     if (std::from_chars(name.data() + 5, end, number).ptr != end) number = -1;

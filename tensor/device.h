@@ -16,9 +16,10 @@ struct Device {
 
   static Device cpu() { return {}; }
   static Device cuda(int number = 0) { return {number}; }
-  /// The first usable GPU, or else the CPU.
+  /// "cuda" if that is usable, or else the CPU.
   static Device best();
-  /// "cpu", "cuda" or "cuda:N". A GPU that cannot be used is an InputError that says why.
+  /// "cpu", "cuda:N", or "cuda" for this rank's GPU. An unusable one is an InputError that says
+  /// why.
   static Device parse(const std::string& name);
 
   bool is_cpu() const { return gpu < 0; }

@@ -22,6 +22,26 @@ function(ppap_test name)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS ${arg_LABEL} SKIP_RETURN_CODE 77)
 endfunction()
 
+# How tests start several ranks: on this machine alone, whatever its cores and whoever the user.
+get_target_property(has_mpi ppap_tensor PPAP_HAS_MPI)
+if(has_mpi AND MPIEXEC_EXECUTABLE)
+  set(mpirun ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none
+      --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo)
+endif()
+
+# ppap_ranks_test(NAME COUNT TARGET [ARG...]) runs a test program as COUNT ranks.
+function(ppap_ranks_test name count target)
+  if(mpirun)
+    add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+      COMMAND ${mpirun} -n ${count} $<TARGET_FILE:${target}> ${ARGN})
+  else()
+    add_test(NAME ${name} COMMAND sh -c "echo skipped: built without MPI; exit 77")
+  endif()
+  # Open MPI does not free what it allocates at start-up.
+  set_tests_properties(${name} PROPERTIES LABELS ranks SKIP_RETURN_CODE 77 TIMEOUT 300
+    ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)

@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "tensor/ranks.h"
+
 namespace ppap::test {
 namespace {
 bool skipped = false;
@@ -34,6 +36,8 @@ TempDir::~TempDir() {
 }  // namespace ppap::test
 
 int main(int argc, char** argv) {
+  ppap::ranks::start();
   const int status = doctest::Context(argc, argv).run();
+  ppap::ranks::stop(status);
   return status == 0 && ppap::test::skipped ? 77 : status;
 }

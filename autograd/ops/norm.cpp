@@ -23,6 +23,13 @@ Tensor per_channel(const char* op, const char* name, const Tensor& values, const
   return dense_as(values, wide(x.dtype()));
 }
 
+void share_sums(const Tensor& sums, Sharing sharing) {
+  if (sharing == Sharing::this_rank) return;
+  if (sharing == Sharing::standing_in) sums.assign(zeros({}, DType::f32, sums.device()));
+  sums.device().runtime().begin_sum(sums);
+  sums.device().runtime().finish_sums();
+}
+
 }  // namespace
 
 Tensor softmax(const Tensor& x) { return softmax_rows("softmax", x, false); }
@@ -76,7 +83,10 @@ Tensor batch_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shi
                      statistics,      options.relu,    options.epsilon};
   const Tensor sums =
       options.training ? empty({2 * channels + 1}, DType::f64, x.device()) : Tensor();
-  if (sums) x.backend().batch_norm_sums(args.x, sums);
+  if (sums) {
+    x.backend().batch_norm_sums(args.x, sums);
+    share_sums(sums, options.sharing);
+  }
   x.backend().batch_norm(
       args, sums,
       {options.running_mean, options.running_variance, is_recomputing() ? 0 : options.momentum},
@@ -84,7 +94,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shi
 
   if (!options.relu) args.y = {};
   return record(op, y, {input, scale, shift, residual},
-                [args, training = options.training,
+                [args, training = options.training, sharing = options.sharing,
                  saved = std::vector{x, saved_if(options.relu, y), scale.detach(), shift.detach(),
                                      statistics}](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(gradient);
@@ -93,11 +103,13 @@ Tensor batch_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shi
                     const Target dscale = dx[1].target(), dshift = dx[2].target();
                     dy.backend().batch_norm_grad_sums(args, dy.view().rows(), sums, dscale, dshift);
                   }
+                  if (training && dx[0]) share_sums(sums, sharing);
+                  const bool moved_statistics = training && sharing != Sharing::standing_in;
                   const Tensor dinput = dx[0] ? empty_like(dy) : Tensor();
                   const Tensor passed = dx[3] && args.relu ? empty_like(dy) : Tensor();
                   if (dinput || passed) {
                     dy.backend().batch_norm_grad(args, dy.view().rows(),
-                                                 training ? sums.view() : View(),
+                                                 moved_statistics ? sums.view() : View(),
                                                  dinput ? dinput.view().rows() : View(),
                                                  passed ? passed.view().rows() : View());
                   }

@@ -9,6 +9,7 @@
 #include "tensor/allocator.h"
 #include "tensor/device.h"
 #include "tensor/error.h"
+#include "tensor/ranks.h"
 
 namespace ppap::cpu {
 
@@ -107,6 +108,8 @@ class CpuRuntime final : public Runtime {
   }
   void synchronize() override {}
   std::unique_ptr<Graph> capture(Callback<>) override { return nullptr; }
+  void begin_sum(const View& values) override { ranks::begin_host_sum(values); }
+  void finish_sums() override { ranks::finish_host_sums(); }
   std::string tuning() const override { return {}; }
   void restore_tuning(const std::string&) override {}
 

@@ -1,0 +1,5 @@
+add_executable(test_ranks ranks_test.cpp)
+target_link_libraries(test_ranks PRIVATE test_support ppap::nn)
+foreach(count 2 3)
+  ppap_ranks_test("ranks: training on ${count}" ${count} test_ranks)
+endforeach()
