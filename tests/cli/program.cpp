@@ -12,7 +12,8 @@ Json Outcome::json() const {
   return Json::parse(out, "ppap's output");
 }
 
-Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment) {
+Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment,
+                 const std::function<void(int)>& meanwhile) {
   std::vector<const char*> words{"env"};
   words.reserve(environment.size() + arguments.size() + 3);
   for (const std::string& entry : environment) words.push_back(entry.c_str());
@@ -30,6 +31,7 @@ Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environ
   const int error =
       posix_spawnp(&child, "env", &files, nullptr, const_cast<char**>(words.data()), environ);
   posix_spawn_file_actions_destroy(&files);
+  if (error == 0 && meanwhile) meanwhile(child);
   int status = 0;
   require(error == 0 && waitpid(child, &status, 0) == child, "cannot run {}", PPAP_PROGRAM);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),

@@ -1,6 +1,7 @@
 // Runs the ppap program as a user would. Link test_program.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "ppap/common/json.h"
@@ -19,7 +20,8 @@ struct Outcome {
 /// Arguments, each a string or a path.
 using Words = std::vector<fs::path>;
 
-/// `environment` has entries such as "HF_HUB_OFFLINE=1".
-Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment = {});
+/// `environment` has entries such as "HF_HUB_OFFLINE=1". `meanwhile` gets the process's id.
+Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment = {},
+                 const std::function<void(int)>& meanwhile = {});
 
 }  // namespace ppap::test

@@ -1,0 +1,41 @@
+// A few generated animals in a folder of their own, and commands on them.
+#pragma once
+
+#include <algorithm>
+
+#include "data/animals.h"
+#include "tests/cli/program.h"
+
+namespace ppap::test {
+
+inline std::string text_of(const fs::path& path) { return std::string(map_file(path).bytes); }
+
+inline Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// On one thread, as tests run side by side.
+inline Outcome ppap(const Words& arguments, const std::function<void(int)>& meanwhile = {}) {
+  return run_ppap(arguments + Words{"--threads", "1", "--device", "cpu", "--json"},
+                  {"HF_HUB_OFFLINE=1"}, meanwhile);
+}
+
+/// The message with which a command is refused.
+inline std::string refusal(const Words& arguments) {
+  const Outcome outcome = ppap(arguments);
+  CHECK_MESSAGE(outcome.status == 2, outcome.err);
+  return outcome.err;
+}
+
+struct Animals : TempDir {
+  explicit Animals(int train = 6, int val = 3) { write_generated_animals(data, train, val); }
+
+  Words training(const std::string& run) const {
+    return {"train", "--recipe", fixture("pose/small.yaml"), "--data", data, "--out", path / run};
+  }
+
+  fs::path data = path / "data";
+};
+
+}  // namespace ppap::test
