@@ -6,7 +6,9 @@
 namespace ppap {
 
 int count_labelled(const Pose& pose) {
-  return static_cast<int>(std::ranges::count_if(pose, &Keypoint::labelled));
+  int count = 0;
+  for (const Keypoint& point : pose) count += point.labelled();
+  return count;
 }
 
 std::vector<double> flatten(const Pose& pose) {

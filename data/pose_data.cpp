@@ -21,7 +21,7 @@ Source find_source(const fs::path& path) {
   };
   require_input(!holds(".slp"),
                 "{}: SLEAP projects are not read. Convert with `pip install sleap-io`, then `sio "
-                "convert labels.slp -o labels.json --to coco`, and give that file",
+                "convert labels.slp -o FOLDER --to ultralytics`, and give that folder",
                 path.string());
   require_input(!holds(".zip .gz .tar"), "{}: archives are not read; unpack it and give the folder",
                 path.string());
@@ -112,6 +112,11 @@ class Reader {
     } else {
       for (PoseSet& part : hold_out(first)) add(std::move(part));
     }
+    if (data_.splits[0].skeleton.mirror || !options_.skeleton_file.empty()) return;
+    data_.findings.warnings.push_back(
+        shown_ +
+        ": the names do not tell left from right, so pictures are never mirrored; to allow it, "
+        "give flip_pairs in a skeleton.yaml");
   }
 
   void add_scoring(const std::string& name) {
@@ -143,11 +148,6 @@ class Reader {
   PoseData finish() {
     const PoseSet& first = data_.splits[0];
     FileNotes notes(shown_, data_.findings);
-    if (!first.skeleton.mirror) {
-      notes.warn("keypoint names",
-                 "left and right are not clear, so pictures are never mirrored; to "
-                 "allow it, give flip_pairs in a skeleton.yaml");
-    }
     if (data_.splits.size() > 1) {
       std::set<std::string_view> trained;
       for (const PoseImage& image : first.images) trained.insert(image.path.native());
@@ -157,6 +157,9 @@ class Reader {
                                            first.name, data_.splits[1].name));
       }
     }
+    std::set<std::string> said;  // one file may describe several splits
+    std::erase_if(data_.findings.warnings,
+                  [&](const std::string& warning) { return !said.insert(warning).second; });
     return std::move(data_);
   }
 

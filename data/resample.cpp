@@ -116,7 +116,7 @@ void blend(uint64_t top, uint64_t bottom, uint64_t right, uint64_t lower, uint8_
 }
 
 // A turned view walks across rows, which the processor cannot foresee, and a training picture is
-// rarely in its cache. Asking for the region first halves the time, unless most of it is skipped.
+// rarely in its cache. Asking for the region first saves a third, unless most of it is skipped.
 void prefetch_view(const Image& image, const Affine& source, double width, double height) {
   const Box view =
       bounds(source(Pose{{{0, 0}, 1}, {{width, 0}, 1}, {{0, height}, 1}, {{width, height}, 1}}));

@@ -89,6 +89,20 @@ Box read_box(const json::Value& numbers) {
   return std::isfinite(at(0) + at(1) + at(2) + at(3)) ? Box{at(0), at(1), at(2), at(3)} : Box{};
 }
 
+std::vector<IndexPair> read_pairs(const json::Value& list, const std::vector<int>& order,
+                                  int base) {
+  std::vector<IndexPair> pairs;
+  for (const json::Value& item : list.items()) {
+    std::vector<int> ends;
+    for (const json::Value& end : item.items()) {
+      const int64_t k = end.integer().value_or(-1);
+      if (k >= base && k - base < std::ssize(order)) ends.push_back(order[k - base]);
+    }
+    if (ends.size() == 2 && ends[0] != ends[1]) pairs.push_back({ends[0], ends[1]});
+  }
+  return pairs;
+}
+
 void check_and_repair(PoseSet& set, ReadOptions::Pictures depth, FileNotes& notes,
                       Findings& findings) {
   if (depth != ReadOptions::Pictures::ignore) {
@@ -122,9 +136,8 @@ void check_and_repair(PoseSet& set, ReadOptions::Pictures depth, FileNotes& note
       notes.warn(image.name, "an animal has points outside the picture, which are kept");
     }
   }
-  if (set.usable().empty()) {
-    notes.problem(fmt::format("{} pictures", set.images.size()),
-                  "no animal has a labelled keypoint; label some and export again");
+  if (set.usable().empty() && findings.problems.empty()) {
+    notes.problem("labels", "no animal has a labelled keypoint; label some and export again");
   }
 }
 

@@ -13,21 +13,6 @@ std::string describe(std::string_view kind, size_t position, const json::Value& 
   return id ? fmt::format("{} id {}", kind, *id) : fmt::format("{} number {}", kind, position + 1);
 }
 
-// Pairs of a category's own keypoints, as the skeleton's. They count from `base`.
-std::vector<IndexPair> read_pairs(const json::Value& list, const std::vector<int>& order,
-                                  int base) {
-  std::vector<IndexPair> pairs;
-  for (const json::Value& item : list.items()) {
-    std::vector<int> ends;
-    for (const json::Value& end : item.items()) {
-      const int64_t k = end.integer().value_or(-1);
-      if (k >= base && k - base < std::ssize(order)) ends.push_back(order[k - base]);
-    }
-    if (ends.size() == 2 && ends[0] != ends[1]) pairs.push_back({ends[0], ends[1]});
-  }
-  return pairs;
-}
-
 // COCO's edges count from 1, but some files' count from 0.
 int edge_base(const json::Value& edges) {
   for (const json::Value& edge : edges.items()) {
@@ -73,8 +58,9 @@ class CocoReader {
                                : text::composed(text::trimmed(name.string())));
       }
       const int64_t id = items[i]["id"].integer().value_or(i + 1);
+      const std::string name(text::trimmed(items[i]["name"].string()));
       set_.categories.push_back(
-          {id, std::string(items[i]["name"].string()), {}, join_names(all, names)});
+          {id, name.empty() ? fmt::format("category {}", id) : name, {}, join_names(all, names)});
       if (!categories_.emplace(id, i).second) {
         notes_.problem(describe("category", i, items[i]), "the id is used twice; renumber one");
       }

@@ -70,7 +70,7 @@ class ProjectReader {
     const std::vector<Row> rows = read_rows(mapped.bytes);
     FileNotes notes(file.string(), findings_);
     const Header header = within(file.string(), [&] { return read_header(rows, notes); });
-    decimal_mark_ = 0;
+    numbers_ = {};
     for (const Row& row : std::span(rows).subspan(header.rows)) {
       const std::string place = fmt::format("line {}", row.line);
       try {
@@ -78,6 +78,10 @@ class ProjectReader {
       } catch (const InputError& error) {
         notes.problem(place, error.what());
       }
+    }
+    if (numbers_.has_whole && !numbers_.has_fraction && !numbers_.doubtful.empty()) {
+      notes.problem(numbers_.doubtful,
+                    "is it a fraction or thousands? Write numbers without thousands separators");
     }
   }
 
@@ -118,8 +122,9 @@ class ProjectReader {
       }
       require_input(coord == "x" && text::folded(coords[x + 1]) == "y" && !name.empty() &&
                         parts[x + 1] == parts[x] && individuals[x + 1] == individual,
-                    "line {}: columns {} and {} must be the x and the y of one named body part",
-                    coords.line, x + 1, x + 2);
+                    "line {}: columns {} and {} must be the x and the y of one named body part, "
+                    "but are '{} {}' and '{} {}'",
+                    coords.line, x + 1, x + 2, parts[x], coords[x], parts[x + 1], coords[x + 1]);
       if (individual == "single" && has_animals) {
         notes.warn(name, "belongs to no animal (a unique body part), and is left out");
       } else {
@@ -151,10 +156,15 @@ class ProjectReader {
     require_input(value.has_value(),
                   "column {}: '{}' is not a number; correct it, or leave the cell blank",
                   column + 1, cell);
-    if (const size_t mark = cell.find_first_of(".,"); mark != cell.npos) {
-      if (decimal_mark_ == 0) decimal_mark_ = cell[mark];
+    const size_t mark = cell.find_first_of(".,");
+    numbers_.has_whole |= mark == cell.npos;
+    if (mark != cell.npos) {
+      const bool doubtful = mark == 1 && cell.size() == 5 && cell[0] != '0';
+      if (doubtful) numbers_.doubtful = fmt::format("line {}: '{}'", row.line, cell);
+      numbers_.has_fraction |= !doubtful;
+      if (numbers_.mark == 0) numbers_.mark = cell[mark];
       require_input(
-          decimal_mark_ == cell[mark],
+          numbers_.mark == cell[mark],
           "column {}: '{}' has another decimal mark than the numbers before it; use one mark, "
           "and no thousands separators",
           column + 1, cell);
@@ -222,7 +232,12 @@ class ProjectReader {
   std::map<std::string, int> images_;
   std::map<std::pair<int, std::string>, int> animals_;
   LooseFinder find_;
-  char decimal_mark_ = 0;
+  // How the present file writes its numbers. Among whole ones, "1,200" could be either of two.
+  struct {
+    char mark = 0;
+    bool has_whole = false, has_fraction = false;
+    std::string doubtful;
+  } numbers_;
 };
 
 void read_edges(const fs::path& config, Skeleton& skeleton) {

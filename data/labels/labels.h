@@ -40,6 +40,9 @@ Keypoint label(std::optional<double> x, std::optional<double> y, double flag);
 /// COCO's [x, y, width, height], or an empty box.
 Box read_box(const json::Value& numbers);
 
+/// Pairs of a file's keypoints, counted from `base`, as indices from `order`. Bad ones are skipped.
+std::vector<IndexPair> read_pairs(const json::Value& list, const std::vector<int>& order, int base);
+
 /// Applies the overrides of a skeleton file.
 void apply_skeleton_file(const fs::path& path, PoseSet& set);
 

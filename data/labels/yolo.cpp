@@ -71,7 +71,9 @@ class YoloReader {
     require_input(values_ == 2 || values_ == 3,
                   "kpt_shape must be [keypoints, 2] or [keypoints, 3]");
     std::vector<std::string> names = numbered_names(count);
-    const json::Value& by_class = root_["kpt_names"];
+    // sleap-io writes node_names and skeleton.
+    const json::Value& by_class =
+        root_[root_["node_names"].is_array() ? "node_names" : "kpt_names"];
     const auto given =
         (by_class.members().empty() ? by_class : by_class.members()[0].value).items();
     require_input(given.empty() || given.size() == names.size(),
@@ -80,6 +82,9 @@ class YoloReader {
     if (given.empty())
       notes_.warn("kpt_names", "no keypoint has a name; give names in a skeleton.yaml");
     set_.skeleton = skeleton_from_names(names);
+    if (set_.skeleton.edges.empty())
+      set_.skeleton.edges =
+          read_pairs(root_["skeleton"], join_names(names, set_.skeleton.names), 0);
 
     // Exporters write 0, 1, 2, ... when they do not know the sides, so that says nothing.
     const auto flips = root_["flip_idx"].items();

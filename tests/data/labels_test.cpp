@@ -216,6 +216,9 @@ TEST_CASE("DeepLabCut: a CSV reads the same however it was saved") {
                  "line 6: column 4: '1.200'");
   CHECK_CONTAINS(project.refusal("labels.csv", replace_all(clean, "30", "3O")),
                  "'3O' is not a number");
+  CHECK_CONTAINS(
+      project.refusal("labels.csv", "scorer,s,s\nbodyparts,a,a\ncoords,x,y\n1.png,\"1,200\",7"),
+      "line 4: '1,200': is it a fraction");
   CHECK_CONTAINS(project.refusal("labels.csv", "x,y\n1,2\n"), "not a DeepLabCut CSV");
 }
 
@@ -296,6 +299,13 @@ TEST_CASE("YOLO: Roboflow's and CVAT's layouts, with two or three values a point
       "path: .\nval: val.txt\nkpt_shape: [2, 2]\nflip_idx: [0, 1]\nnames: {0: rat}\n";
   CHECK(!check_pose(cvat, "labels/val/b.txt", "0 .5 .5 .5 .25 0 0 1.25 .5", {{}, {{250, 50}, 2}})
              .mirror);
+
+  const char* sleap =
+      "val: val.txt\nkpt_shape: [2, 2]\nflip_idx: [0, 1]\nnode_names: [earR, earL]\nskeleton: [[0, "
+      "1]]\n";
+  const Skeleton named =
+      check_pose(sleap, "labels/val/b.txt", "0 .5 .5 .5 .25 -1 -1 1 1", {{}, {{200, 100}, 2}});
+  CHECK((named.mirror && named.flip_pairs == Pairs{{1, 0}} && named.edges == Pairs{{0, 1}}));
 
   write_file(project / "valid/labels/a.txt",
              "0 .5 .5\n3 .5 .5 .5 .5 0 0 0 0 0 0\n0 90 50 20 20 1 1 1 1 1 1\n0 0,5\n");
