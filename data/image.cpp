@@ -188,6 +188,23 @@ Image read_image(const fs::path& path, Orientation orientation) {
   return upright(stored.image, stored.orientation);
 }
 
+Image read_opacity(const fs::path& path) {
+  const MappedFile file = map_file(path);
+  if (!file.bytes.starts_with("\x89PNG")) return {};
+  probe_image(path);  // for its limits
+  const uint8_t* bytes = unsigned_bytes(file.bytes);
+  int width = 0, height = 0, channels = 0;
+  stbi_info_from_memory(bytes, file.bytes.size(), &width, &height, &channels);
+  if (channels % 2 == 1) return {};
+  const std::unique_ptr<uint8_t, void (*)(void*)> pairs(  // grey and alpha
+      stbi_load_from_memory(bytes, file.bytes.size(), &width, &height, &channels, 2),
+      stbi_image_free);
+  require_input(pairs != nullptr, "{}: is damaged or cut off; replace it", path.string());
+  Image opacity(width, height);
+  for (size_t i = 0; i < opacity.pixels.size(); ++i) opacity.pixels[i] = pairs.get()[i / 3 * 2 + 1];
+  return opacity;
+}
+
 ImageSize probe_image(const fs::path& path) { return read_stored(path, false).size(); }
 
 std::vector<ImageCheck> check_images(const std::vector<fs::path>& paths, bool decode) {

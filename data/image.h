@@ -39,6 +39,9 @@ struct ImageSize {
 /// alpha is dropped, not blended. 16-bit samples are rescaled.
 Image read_image(const fs::path& path, Orientation orientation = Orientation::upright);
 
+/// The alpha channel as stored, repeated as a grey picture. Empty if the file has none.
+Image read_opacity(const fs::path& path);
+
 /// Reads the header alone.
 ImageSize probe_image(const fs::path& path);
 
