@@ -4,8 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "ppap/prompt/evaluate.h"
-
 namespace ppap::cli {
 
 void ClipFlags::add_to(const Command& command) {
@@ -23,7 +21,8 @@ void check_labels(const std::vector<std::string>& labels) {
 }
 
 void print_classes(const Common& common, const prompt::Classifier& model,
-                   const std::vector<fs::path>& pictures, const std::vector<std::string>& labels,
+                   const std::vector<fs::path>& pictures, ViewReader read,
+                   const std::vector<std::string>& labels,
                    const std::vector<std::string>& templates) {
   std::vector<Json> images, best, all_logits, all_probabilities;
   const auto report = [&](int64_t i, std::span<const float> row) {
@@ -45,7 +44,7 @@ void print_classes(const Common& common, const prompt::Classifier& model,
     }
     fmt::print("{}: {}\n", pictures[i].string(), join(shown));
   };
-  prompt::classify(model, model.prepare(labels, templates), pictures, report);
+  prompt::classify(model, model.prepare(labels, templates), pictures, read, report);
   common.print(Json::object({{"images", images},
                              {"labels", labels},
                              {"predictions", best},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ppap/cli/command.h"
-#include "ppap/prompt/classifier.h"
+#include "ppap/prompt/evaluate.h"
 
 namespace ppap::cli {
 
@@ -20,7 +20,8 @@ void check_labels(const std::vector<std::string>& labels);
 
 /// Classifies the pictures and prints each one's best labels, or under --json every score.
 void print_classes(const Common& common, const prompt::Classifier& model,
-                   const std::vector<fs::path>& pictures, const std::vector<std::string>& labels,
+                   const std::vector<fs::path>& pictures, ViewReader read,
+                   const std::vector<std::string>& labels,
                    const std::vector<std::string>& templates);
 
 }  // namespace ppap::cli

@@ -57,7 +57,8 @@ void embed(const Arguments& arguments, const Common& common) {
   if (!texts.empty()) keep(TextTower(scope, clip).encode(texts), text_rows.data());
   if (!pictures.empty()) {
     const ImageTower tower(scope, clip);
-    for_each_batch("embedding", pictures, tower.size(), device,
+    const auto view = [&](int64_t i) { return clip_view(pictures[i], tower.size()); };
+    for_each_batch("embedding", std::ssize(pictures), tower.size(), device, view,
                    [&](int64_t first, const Tensor& batch) {
                      keep(tower.embed(batch), &picture_rows[first]);
                    });
@@ -74,7 +75,7 @@ void classify(const Arguments& arguments, const Common& common) {
   Params params(device, dtype);
   const prompt::Classifier model(params.root(), arguments.clip.open(),
                                  prompt::Recipe::of("zero-shot"));
-  print_classes(common, model, pictures, arguments.labels, arguments.templates);
+  print_classes(common, model, pictures, clip_view, arguments.labels, arguments.templates);
 }
 
 void add_clip(Command ppap) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "data/image.h"
 #include "ppap/cli/classification.h"
 #include "ppap/prompt/evaluate.h"
 #include "ppap/prompt/model_file.h"
@@ -190,8 +189,8 @@ void predict_command(const Arguments& arguments, const Common& common) {
   if (!labels.empty() || file.data.classes.empty()) check_labels(labels);
   const std::vector<fs::path> pictures = list_images(arguments.images);
   const Loaded loaded(file, arguments.own_clip, common.compute());
-  print_classes(common, loaded.model, pictures, labels.empty() ? file.data.classes : labels,
-                file.recipe.templates(file.data));
+  print_classes(common, loaded.model, pictures, opaque_view,
+                labels.empty() ? file.data.classes : labels, file.recipe.templates(file.data));
 }
 
 void add_prompt(Command ppap) {

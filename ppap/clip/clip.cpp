@@ -121,7 +121,7 @@ void read_open_clip_config(const Json& file, const std::string& id, ClipConfig& 
   config.text.depth = std::max(config.text.depth, size_in(text["layers"], 0));
   require_usual(image, "pool_type", "tok", id);
   require_usual(text, "pool_type", "argmax", id);
-  require_usual(text, "no_causal_mask", false, id);
+  require_usual(text, "no_causal_mask", 0, id);
   read_numbers(file["preprocess_cfg"]["mean"], config.normalisation.mean);
   read_numbers(file["preprocess_cfg"]["std"], config.normalisation.deviation);
 }

@@ -8,6 +8,28 @@
 
 namespace ppap {
 
+Image clip_view(const fs::path& file, int size) {
+  Image image = read_image(file, Orientation::as_stored), opacity = read_opacity(file);
+  // Pillow does not resize, and so does not weight, a picture that already fits.
+  if (opacity.pixels.empty() || std::min(image.width, image.height) == size) {
+    return centre_crop(image, size);
+  }
+  for (size_t i = 0; i < image.pixels.size(); ++i) {
+    image.pixels[i] = (image.pixels[i] * opacity.pixels[i] + 127) / 255;
+  }
+  image = centre_crop(image, size);
+  opacity = centre_crop(opacity, size);
+  for (size_t i = 0; i < image.pixels.size(); ++i) {
+    const int alpha = opacity.pixels[i];
+    if (alpha > 0) image.pixels[i] = std::min(255 * image.pixels[i] / alpha, 255);
+  }
+  return image;
+}
+
+Image opaque_view(const fs::path& file, int size) {
+  return centre_crop(read_image(file, Orientation::as_stored), size);
+}
+
 Tensor stack_pictures(int64_t count, int size, const std::function<Image(int64_t)>& view) {
   Tensor pictures = empty({count, size, size, 3}, DType::u8);
   uint8_t* next = pictures.data<uint8_t>();
@@ -38,14 +60,6 @@ void for_each_batch(const std::string& label, int64_t count, int size, Device de
     use(first, dense(loader.next(), DType::u8, device));
     progress.update(std::min(first + batch, count));
   }
-}
-
-void for_each_batch(const std::string& label, const std::vector<fs::path>& files, int size,
-                    Device device, const std::function<void(int64_t, const Tensor&)>& use) {
-  const auto view = [&](int64_t i) {
-    return centre_crop(read_image(files[i], Orientation::as_stored), size);
-  };
-  for_each_batch(label, std::ssize(files), size, device, view, use);
 }
 
 }  // namespace ppap

@@ -8,6 +8,14 @@
 
 namespace ppap {
 
+/// Makes the square that a tower sees of a file. EXIF orientation is not applied.
+using ViewReader = Image (*)(const fs::path& file, int size);
+/// As CLIP's own code does it: a transparent picture is resized with its colours weighted by their
+/// opacity, so what is wholly transparent turns black.
+Image clip_view(const fs::path& file, int size);
+/// As CoOp's code does it, and as in training: alpha is dropped first.
+Image opaque_view(const fs::path& file, int size);
+
 /// u8 [count, size, size, 3] of view(0), view(1), ..., which are all of that size.
 Tensor stack_pictures(int64_t count, int size, const std::function<Image(int64_t)>& view);
 
@@ -19,9 +27,5 @@ int loader_threads(Device device);
 void for_each_batch(const std::string& label, int64_t count, int size, Device device,
                     const std::function<Image(int64_t)>& view,
                     const std::function<void(int64_t first, const Tensor& pictures)>& use);
-
-/// The same for each file's central square. As in CLIP's own code, EXIF orientation is not applied.
-void for_each_batch(const std::string& label, const std::vector<fs::path>& files, int size,
-                    Device device, const std::function<void(int64_t, const Tensor&)>& use);
 
 }  // namespace ppap

@@ -1,34 +1,30 @@
 #include "ppap/common/json.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "data/json.h"
 #include "tensor/error.h"
 
 namespace ppap {
 
-struct Json::Codec {
-  static Json read(const nlohmann::json& value, const std::string& source, int depth) {
-    require_input(depth <= 64, "{}: is nested deeper than the limit of 64", source);
-    if (value.is_boolean()) return value.get<bool>();
-    if (value.is_number_integer()) return value.get<int64_t>();
-    if (value.is_number()) return value.get<double>();
-    if (value.is_string()) return value.get<std::string>();
-    Json result;
-    if (value.is_null()) return result;
-    result.kind_ = value.is_object() ? Kind::object : Kind::array;
-    for (auto item = value.begin(); item != value.end(); ++item) {
-      if (value.is_object()) result.keys_.push_back(item.key());
-      result.items_.push_back(read(*item, source, depth + 1));
-    }
-    return result;
+Json Json::copy_of(const json::Value& value) {
+  using From = json::Value::Kind;
+  Json result;
+  switch (value.kind()) {
+    case From::null: break;
+    case From::integer: return value.integer().value_or(0);
+    case From::real: return value.number().value_or(0);
+    case From::string: return std::string(value.string());
+    case From::array: result.kind_ = Kind::array; break;
+    case From::object: result.kind_ = Kind::object; break;
   }
-
-  /// File names need not be UTF-8, but JSON must.
-  static std::string write(const nlohmann::json& value) {
-    return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  for (const json::Value& item : value.items()) result.items_.push_back(copy_of(item));
+  for (const auto& [key, item] : value.members()) {
+    result.keys_.emplace_back(key.string());
+    result.items_.push_back(copy_of(item));
   }
-};
+  return result;
+}
 
 Json Json::object(const std::vector<std::pair<std::string, Json>>& members) {
   Json result;
@@ -59,26 +55,22 @@ std::string Json::dump() const {
     case Kind::null: return "null";
     case Kind::boolean: return integer_ ? "true" : "false";
     case Kind::integer: return std::to_string(integer_);
-    case Kind::real: return Codec::write(real_);
-    case Kind::text: return Codec::write(text_);
+    case Kind::real: return json::spell(real_);
+    case Kind::text: return json::quote(text_);
     default: break;
   }
   const bool is_object = kind_ == Kind::object;
   std::string text = is_object ? "{" : "[";
   for (size_t i = 0; i < items_.size(); ++i) {
     if (i > 0) text += ", ";
-    if (is_object) text += Codec::write(keys_[i]) + ": ";
+    if (is_object) text += json::quote(keys_[i]) + ": ";
     text += items_[i].dump();
   }
   return text + (is_object ? "}" : "]");
 }
 
 Json Json::parse(std::string_view text, const std::string& source) {
-  try {
-    return Codec::read(nlohmann::json::parse(text), source, 1);
-  } catch (const nlohmann::json::exception& error) {
-    reject("{}: is not valid JSON: {}", source, error.what());
-  }
+  return copy_of(json::parse(text, source));
 }
 
 Json Json::read(const fs::path& path) {

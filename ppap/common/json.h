@@ -1,4 +1,4 @@
-// JSON values, for results and small configuration files, behind a header that is quick to compile.
+// JSON values that own their contents, for building results and for small configuration files.
 #pragma once
 
 #include <concepts>
@@ -9,6 +9,10 @@
 #include "tensor/file.h"
 
 namespace ppap {
+
+namespace json {
+class Value;
+}
 
 class Json {
  public:
@@ -30,7 +34,8 @@ class Json {
 
   /// On one line.
   std::string dump() const;
-  /// Bad syntax, or nesting deeper than 64, is an InputError that names `source`.
+  /// Reads true and false as 1 and 0. Bad syntax, or nesting deeper than 64, is an InputError that
+  /// names `source`.
   static Json parse(std::string_view text, const std::string& source);
   /// The same for a configuration file, of at most 2 MB.
   static Json read(const fs::path& path);
@@ -42,7 +47,9 @@ class Json {
   const std::vector<Json>& items() const { return items_; }
   const std::vector<std::string>& keys() const { return keys_; }
   // These give `otherwise` for a value of another kind.
-  bool boolean(bool otherwise) const { return kind_ == Kind::boolean ? integer_ != 0 : otherwise; }
+  bool boolean(bool otherwise) const {
+    return kind_ == Kind::boolean || kind_ == Kind::integer ? integer_ != 0 : otherwise;
+  }
   int64_t integer(int64_t otherwise) const { return kind_ == Kind::integer ? integer_ : otherwise; }
   double number(double otherwise) const {
     return kind_ == Kind::real ? real_ : kind_ == Kind::integer ? integer_ : otherwise;
@@ -52,7 +59,8 @@ class Json {
   }
 
  private:
-  struct Codec;
+  static Json copy_of(const json::Value& value);
+
   enum class Kind : uint8_t { null, boolean, integer, real, text, array, object };
 
   Kind kind_ = Kind::null;

@@ -15,16 +15,7 @@ namespace {
 
 using Key = Settings::Key;
 
-std::string trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return "";
-  return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first));
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = std::tolower(static_cast<unsigned char>(letter));
-  return text;
-}
+std::string trimmed(std::string_view part) { return std::string(text::trimmed(part)); }
 
 /// Stores one YAML value in a key's field.
 struct Reader {
@@ -50,7 +41,7 @@ struct Reader {
 
   void operator()(const Settings::Choice& choice) const {
     const auto found = std::find_if(choice.names.begin(), choice.names.end(), [&](auto& name) {
-      return lower_case(name) == lower_case(node.Scalar());
+      return text::folded(name) == text::folded(node.Scalar());
     });
     if (found == choice.names.end()) refuse("one of " + join(choice.names));
     choice.set(found - choice.names.begin());
@@ -188,10 +179,10 @@ std::string Settings::yaml() const {
 }
 
 std::string nearest(const std::string& word, const std::vector<std::string>& candidates) {
-  const std::string wanted = lower_case(word.substr(0, 100));
+  const std::string wanted = text::folded(word.substr(0, 100));
   const auto distance = [&](const std::string& candidate) {
     // A key given without its group is one slip, however long the group's name.
-    return candidate.ends_with("." + wanted) ? 1 : edit_distance(wanted, lower_case(candidate));
+    return candidate.ends_with("." + wanted) ? 1 : edit_distance(wanted, text::folded(candidate));
   };
   const auto best = std::min_element(candidates.begin(), candidates.end(),
                                      [&](auto& a, auto& b) { return distance(a) < distance(b); });
@@ -205,12 +196,6 @@ std::vector<std::string> split_list(std::string_view text) {
     parts.push_back(trimmed(text.substr(start, comma - start)));
   }
   return parts;
-}
-
-std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) text.append(i > 0 ? separator : "").append(parts[i]);
-  return text;
 }
 
 }  // namespace ppap

@@ -15,6 +15,8 @@
 #include <variant>
 #include <vector>
 
+#include "data/text.h"
+
 namespace ppap {
 
 /// The fields must outlive the table. A key may have dots: "head.width" is also read from
@@ -71,6 +73,6 @@ std::string nearest(const std::string& word, const std::vector<std::string>& can
 
 /// The parts of "a, b,c", trimmed. Empty parts are kept.
 std::vector<std::string> split_list(std::string_view text);
-std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+using text::join;
 
 }  // namespace ppap

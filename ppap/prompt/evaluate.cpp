@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "ppap/clip/pictures.h"
-
 namespace ppap::prompt {
 
 void classify(const Classifier& model, const Classes& classes, const std::vector<fs::path>& files,
-              const std::function<void(int64_t, std::span<const float>)>& use) {
+              ViewReader read, const std::function<void(int64_t, std::span<const float>)>& use) {
   const NoGrad no_grad;
   const Tensor w = model.class_features(classes);
   const std::vector<Tensor> prompts = model.image_prompts();
@@ -19,7 +17,9 @@ void classify(const Classifier& model, const Classes& classes, const std::vector
       use(first + b, std::span(logits).subspan(b * classes.count, classes.count));
     }
   };
-  for_each_batch("classifying", files, model.image_tower().size(), model.device(), run);
+  const int size = model.image_tower().size();
+  const auto view = [&](int64_t i) { return read(files[i], size); };
+  for_each_batch("classifying", std::ssize(files), size, model.device(), view, run);
 }
 
 std::vector<TestSet> test_sets(const Classifier& model, const ClassData& data, Protocol protocol) {
@@ -42,7 +42,7 @@ double accuracy(const Classifier& model, const TestSet& set) {
   files.reserve(set.pictures.size());
   for (const LabelledImage& picture : set.pictures) files.push_back(picture.path);
   int64_t right = 0;
-  classify(model, set.classes, files, [&](int64_t i, std::span<const float> logits) {
+  classify(model, set.classes, files, opaque_view, [&](int64_t i, std::span<const float> logits) {
     right += std::ranges::max_element(logits) - logits.begin() == set.pictures[i].label;
   });
   return static_cast<double>(right) / files.size();

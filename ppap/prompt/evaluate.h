@@ -1,13 +1,14 @@
 // Classifying files, and scoring a data set by a protocol.
 #pragma once
 
+#include "ppap/clip/pictures.h"
 #include "ppap/prompt/classifier.h"
 
 namespace ppap::prompt {
 
 /// Calls `use(i, logits)` for each file in order. What is the same for all is computed once.
 void classify(const Classifier& model, const Classes& classes, const std::vector<fs::path>& files,
-              const std::function<void(int64_t, std::span<const float>)>& use);
+              ViewReader read, const std::function<void(int64_t, std::span<const float>)>& use);
 
 /// Test pictures, and the classes that they are scored among.
 struct TestSet {

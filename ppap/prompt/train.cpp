@@ -18,7 +18,7 @@ class Batches {
         size_(model.image_tower().size()),
         order_{static_cast<int>(pictures.size()), recipe_.batch, recipe_.seed,
                BatchOrder::Tail::drop} {
-    if (recipe_.depth > 0 || recipe_.views == 0 || recipe_.views >= recipe_.epochs) return;
+    if (recipe_.depth > 0 || recipe_.views == 0 || recipe_.views > recipe_.epochs) return;
     // Without image prompts, a view's feature never changes.
     const int samples = order_.samples;
     std::vector<Tensor> features;
