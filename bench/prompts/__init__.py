@@ -1,0 +1,1 @@
+"""CLIP and the prompt classifiers in PyTorch: the oracle and the speed peer."""

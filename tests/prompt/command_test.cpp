@@ -1,0 +1,155 @@
+// `ppap prompt`, as a user runs it, on pictures of flat colours.
+#include <algorithm>
+
+#include "data/image.h"
+#include "tests/cli/program.h"
+#include "tests/clip/fixtures.h"
+
+using namespace ppap;
+using namespace ppap::test;
+
+namespace {
+
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+struct Workspace : TempDir {
+  const fs::path data = path / "colours", run = path / "run";
+
+  Workspace() {
+    Rng rng(1);
+    const char* names[] = {"blue", "green", "red", "sky_gray"};
+    for (int label = 0; label < 4; ++label) {
+      for (int i = 0; i < 8; ++i) {
+        Image image(20, 16);
+        for (size_t at = 0; at < image.pixels.size(); ++at) {
+          image.pixels[at] = (2 - at % 3 == label ? 200 : 40) + rng.below(30);
+        }
+        write_image(data / (i < 5 ? "train" : "test") / names[label] / fmt::format("{}.png", i),
+                    image);
+      }
+    }
+  }
+
+  Outcome train(const Words& more, const fs::path& clip = fixture("clip/sharded")) const {
+    return run_ppap(Words{"prompt", "train", "--data", data, "--out", run, "--clip", clip, "--json",
+                          "--threads", "1", "--device", "cpu", "--precision", "f32"} +
+                    more);
+  }
+  Outcome use(const fs::path& command, const Words& more) const {
+    return run_ppap(
+        Words{"prompt", command, run, "--json", "--device", "cpu", "--precision", "f32"} + more);
+  }
+  std::vector<float> context() const {
+    return load_safetensors(run / "model.safetensors").tensors.at("prompt.context").values();
+  }
+};
+
+std::string refusal(const Outcome& outcome) {
+  CHECK(outcome.status == 2);
+  return outcome.err;
+}
+
+}  // namespace
+
+TEST_CASE("each method learns, and its saved file scores the same") {
+  const Workspace space;
+  const double untrained = space.train({"--method", "zero-shot"}).json()["accuracy"].number(1);
+  CHECK(untrained < 0.6);
+  for (const Words& method :
+       std::vector<Words>{{"coop"},
+                          {"cocoop"},
+                          {"kgcoop", "--set", "knowledge_weight=0.5"},
+                          {"maple", "--set", "depth=2"},
+                          {"pmpo", "--set", "depth=3", "--set", "prompts=2"}}) {
+    CAPTURE(method[0]);
+    fs::remove_all(space.run);
+    const Words recipe{"--epochs", "30", "--batch", "4", "--set", "learning_rate=0.01", "--method"};
+    const double accuracy = space.train(recipe + method).json()["accuracy"].number(0);
+    CHECK(accuracy > 0.7);
+    CHECK(space.use("eval", {"--data", space.data}).json()["accuracy"].number(0) == accuracy);
+    CHECK(std::ranges::count(map_file(space.run / "log.csv").bytes, '\n') == 31);
+  }
+}
+
+TEST_CASE("base-to-new, other data sets and unseen labels") {
+  const Workspace space;
+  const Outcome outcome =
+      space.train({"--method", "coop", "--protocol", "base-to-new", "--epochs", "20"});
+  const Json result = outcome.json();
+  CHECK_CONTAINS(outcome.err, "10 pictures of 2 classes");
+  CHECK(result["parameters"].integer(0) == 4 * 16);
+  const double base = result["base"].number(0), unseen = result["new"].number(0);
+  CHECK(result["H"].number(-1) == doctest::Approx(2 * base * unseen / (base + unseen)));
+  CHECK(space.use("eval", {"--data", space.data}).json()["H"].dump() == result["H"].dump());
+
+  const fs::path other = space / "other";
+  fs::copy(space.data, other, fs::copy_options::recursive);
+  for (const char* split : {"train", "test"}) fs::remove_all(other / split / "red");
+  const Json both = space.use("eval", {"--data", space.data, other}).json();
+  CHECK(both["accuracy"].number(-1) ==
+        doctest::Approx((both["colours"].number(0) + both["other"].number(0)) / 2));
+
+  const fs::path picture = space.data / "test/red/5.png";
+  const Json known = space.use("predict", {picture}).json();
+  CHECK(known["labels"].dump() == R"(["blue", "green", "red", "sky gray"])");
+  const Json asked = space.use("predict", {picture, "--labels", "cat,sky_gray"}).json();
+  CHECK(asked["logits"].items().at(0).items().at(1).number(0) ==
+        doctest::Approx(known["logits"].items().at(0).items().at(3).number(0)).epsilon(1e-4));
+}
+
+TEST_CASE("a seed fixes the prompts, and kept features do not change them") {
+  const Workspace space;
+  const auto trained = [&](const Words& more) {
+    fs::remove_all(space.run);
+    space.train(Words{"--method", "coop", "--shots", "2"} + more).json();
+    return tensor_of(space.context());
+  };
+  const Tensor first = trained({"--epochs", "3"});
+  CHECK(trained({"--epochs", "3"}).values() == first.values());
+  CHECK(relative_error(trained({"--epochs", "3", "--set", "views=3"}), first) < 1e-5);
+  CHECK(relative_error(trained({"--epochs", "3", "--set", "views=1"}), first) > 1e-5);
+  CHECK(relative_error(trained({"--epochs", "3", "--seed", "2"}), first) > 1e-4);
+  CHECK(relative_error(trained({"--time", "0.2s"}), first) > 0);
+}
+
+TEST_CASE("bad input is named before a run folder is made") {
+  const Workspace space;
+  CHECK_CONTAINS(refusal(space.train({"--method", "coop", "--set", "lenght=2"})), "'length'");
+  CHECK_CONTAINS(refusal(space.train({"--method", "pmpo"})), "--set depth=3");
+  CHECK_CONTAINS(refusal(space.train({"--method", "pmpo", "--set", "depth=2"})), "4 prompts");
+  CHECK_CONTAINS(
+      refusal(space.train({"--method", "coop", "--set", "length=12", "--protocol", "base-to-new"})),
+      "'sky gray' needs");
+  write_file(space.data / "test/red/broken.png", "not a picture");
+  CHECK_CONTAINS(refusal(space.train({"--method", "coop"})), "broken.png");
+  CHECK(!fs::exists(space.run));
+}
+
+TEST_CASE("a run is not overwritten, and its model is tied to its CLIP and its format") {
+  const Workspace space;
+  fs::copy(fixture("clip/sharded"), space / "clip");
+  write_file(space.data / "train/red/notes.txt", "stray");
+  const Outcome outcome = space.train({"--method", "coop", "--epochs", "1"}, space / "clip");
+  CHECK(outcome.status == 0);
+  CHECK_CONTAINS(outcome.err, "warning");  // there are fewer pictures than shots
+  CHECK_CONTAINS(refusal(space.train({"--method", "coop"})), "already holds a run");
+
+  const Words data{"--data", space.data};
+  fs::rename(space / "clip", space / "moved");
+  CHECK_CONTAINS(refusal(space.use("eval", data)), "--clip");
+  CHECK(space.use("eval", data + Words{"--clip", space / "moved"}).status == 0);
+  TensorFile other = load_safetensors(fixture("clip/open_clip/open_clip_model.safetensors"));
+  other.tensors["ln_final.bias"] = zeros({16});
+  save_safetensors(space / "moved/other.safetensors", other);
+  CHECK_CONTAINS(
+      refusal(space.use("eval", data + Words{"--clip", space / "moved/other.safetensors"})),
+      "has other weights");
+
+  TensorFile file = load_safetensors(space.run / "model.safetensors");
+  file.metadata["version"] = "2";
+  save_safetensors(space.run / "model.safetensors", file);
+  CHECK_CONTAINS(refusal(space.use("eval", data)), "format version 2");
+}
