@@ -14,6 +14,9 @@ tensors, under the names of docs/files.md:
     flip_tested          the same with the flip test
     losses               before each AdamW step on that batch and noise, at a constant rate
     trained_heatmaps     predicted after those steps
+
+There is no warm-up here, and at `tiny`'s full rate the steps amplify rounding: PyTorch's own f32
+and f64 losses part by 0.5%. Compare its losses at --rate 1e-4.
 """
 
 import argparse
@@ -173,6 +176,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     parser.add_argument("--batch", type=int, default=3, choices=range(2, 9))
     parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--rate", type=float, help="instead of the full-size recipe's own")
     parser.add_argument("--precision", choices=["f32", "f64"], default="f64")
     options = parser.parse_args()
     if options.recipe and not options.out:
@@ -181,6 +185,7 @@ def main() -> None:
     (options.out / "clip").mkdir(parents=True, exist_ok=True)
     if options.recipe:
         recipe, towers = RECIPES[options.recipe]
+        recipe = replace(recipe, learning_rate=options.rate or recipe.learning_rate)
         write_cases(options.recipe, {"full": recipe}, towers, options)
     else:
         for backbone, (recipe, towers) in BACKBONES.items():
