@@ -9,17 +9,28 @@ target_compile_definitions(test_support
 # Tests spend their time in the libraries, so their own code is built without optimisation.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
-# ppap_test(NAME SOURCES file... LIBRARIES lib... [LABEL label]) builds test_NAME and gives each of
-# its cases to ctest. A case that calls SKIP is reported as skipped.
+if(TARGET ppap::cuda)
+  add_subdirectory(cuda/emulation)
+endif()
+
+# ppap_test(NAME SOURCES file... LIBRARIES lib... [LABEL label] [EMULATED]) builds test_NAME and
+# gives each of its cases to ctest. A case that calls SKIP is reported as skipped. For EMULATED, see
+# cuda/emulated.h.
 function(ppap_test name)
-  cmake_parse_arguments(arg "" "LABEL" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "EMULATED" "LABEL" "SOURCES;LIBRARIES" ${ARGN})
   if(NOT arg_LABEL)
     set(arg_LABEL ${name})
   endif()
   add_executable(test_${name} ${arg_SOURCES})
   target_link_libraries(test_${name} PRIVATE test_support ${arg_LIBRARIES})
-  doctest_discover_tests(test_${name} TEST_PREFIX "${name}: " ADD_LABELS 0
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS ${arg_LABEL} SKIP_RETURN_CODE 77)
+  set(discover test_${name} TEST_PREFIX "${name}: " ADD_LABELS 0
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES SKIP_RETURN_CODE 77 LABELS)
+  if(arg_EMULATED AND TARGET cuda_emulation)
+    target_link_libraries(test_${name} PRIVATE cuda_emulation)
+    doctest_discover_tests(${discover} cuda-emulated TEST_SPEC "--test-case=*emulated GPU*")
+    set(rest TEST_SPEC "--test-case-exclude=*emulated GPU*")
+  endif()
+  doctest_discover_tests(${discover} ${arg_LABEL} ${rest})
 endfunction()
 
 # How tests start several ranks: on this machine alone, whatever its cores and whoever the user.
