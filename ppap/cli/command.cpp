@@ -7,8 +7,10 @@
 #include <charconv>
 #include <cstdio>
 #include <map>
+#include <set>
 
 #include "ppap/common/settings.h"
+#include "tensor/ranks.h"
 #include "tensor/threads.h"
 
 namespace ppap::cli {
@@ -17,6 +19,7 @@ struct Command::Program {
   Common common;
   std::vector<std::shared_ptr<void>> kept;
   std::map<const CLI::App*, std::function<void(const Common&)>> actions;
+  std::set<const CLI::App*> divided;
 };
 
 namespace {
@@ -109,13 +112,16 @@ void parse_and_run(int argc, const char* const* argv) {
   try {
     root.parse(argc, argv);
   } catch (const CLI::Success& request) {  // --help or --version
-    root.exit(request);
+    if (ranks::is_leader()) root.exit(request);
     return;
   } catch (const CLI::ParseError& error) {
     refuse_usage(root, error.what());
   }
-  const auto action = program.actions.find(chosen(&root).first);
+  const auto [app, words] = chosen(&root);
+  const auto action = program.actions.find(app);
   require_input(action != program.actions.end(), "name a command.\n\n{}", root.help());
+  require_input(ranks::count() == 1 || program.divided.contains(app),
+                "'{}' does not divide its work among ranks; run it as one process", words);
   require_input(program.common.precision != "int8",
                 "--precision int8 is not available in this version; use bf16 or f32");
   if (program.common.threads > 0) set_thread_count(program.common.threads);
@@ -125,7 +131,7 @@ void parse_and_run(int argc, const char* const* argv) {
 }  // namespace
 
 void Common::print(const Json& object, const std::string& text) const {
-  std::fputs((json ? object.dump() + "\n" : text).c_str(), stdout);
+  if (ranks::is_leader()) std::fputs((json ? object.dump() + "\n" : text).c_str(), stdout);
 }
 
 Option Option::required() const { return Option(option_->required()); }
@@ -183,6 +189,8 @@ void Command::hold(std::shared_ptr<void> value) const {
   program_->kept.push_back(std::move(value));
 }
 
+void Command::allow_ranks() const { program_->divided.insert(app_); }
+
 void Command::run(std::function<void(const Common&)> action) const {
   Common& common = program_->common;
   app_->option_defaults()->group("Common options");
@@ -198,17 +206,20 @@ void Command::run(std::function<void(const Common&)> action) const {
 Registration::Registration(int rank, void (*add)(Command ppap)) { registry().emplace(rank, add); }
 
 int run_program(int argc, const char* const* argv) {
+  int status = 0;
   try {
+    ranks::start();
     parse_and_run(argc, argv);
     require(std::fflush(stdout) == 0 && !std::ferror(stdout), "cannot write to standard output");
-    return 0;
   } catch (const std::bad_alloc&) {
-    say("error: out of memory; use a smaller batch or model");
-    return 1;
+    say_error("out of memory; use a smaller batch or model");
+    status = 1;
   } catch (const std::exception& error) {
-    say("error: {}", error.what());
-    return dynamic_cast<const InputError*>(&error) ? 2 : 1;
+    say_error(error.what());
+    status = dynamic_cast<const InputError*>(&error) ? 2 : 1;
   }
+  ranks::stop(status);
+  return status;
 }
 
 }  // namespace ppap::cli

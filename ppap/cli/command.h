@@ -43,6 +43,7 @@ struct Common {
   /// Chooses the device and precision, and says which. Call it once, before computing.
   Compute compute() const;
   /// Writes a command's result to stdout: `object` under --json, and otherwise `text` as it is.
+  /// Only the leading rank writes.
   void print(const Json& object, const std::string& text) const;
 };
 
@@ -96,6 +97,8 @@ class Command {
   Option duration(const std::string& name, double& seconds, const std::string& help) const;
   Option flag(const std::string& name, bool& field, const std::string& help) const;
 
+  /// Says that the command divides its work among ranks. Any other refuses to run as several.
+  void allow_ranks() const;
   /// What the command does. Adds the common flags, so call it after the options.
   void run(std::function<void(const Common&)> action) const;
 

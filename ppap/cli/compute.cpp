@@ -1,5 +1,6 @@
 // Turns --device and --precision into a choice.
 #include "ppap/cli/command.h"
+#include "tensor/ranks.h"
 #include "tensor/threads.h"
 
 namespace ppap::cli {
@@ -11,7 +12,8 @@ Compute Common::compute() const {
                                             : DType::f32;
   const std::string detail =
       chosen.is_cpu() ? fmt::format(" ({}, threads: {})", instruction_set(), thread_count()) : "";
-  say("device: {}{}, precision: {}", chosen.str(), detail, name_of(dtype));
+  say("device: {}{}, precision: {}{}", chosen.str(), detail, name_of(dtype),
+      ranks::count() > 1 ? fmt::format(", ranks: {}", ranks::count()) : "");
   return {chosen, dtype};
 }
 

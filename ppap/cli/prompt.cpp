@@ -3,9 +3,11 @@
 #include <cstring>
 
 #include "ppap/cli/classification.h"
+#include "ppap/cli/scores.h"
 #include "ppap/prompt/evaluate.h"
 #include "ppap/prompt/model_file.h"
 #include "ppap/prompt/train.h"
+#include "tensor/ranks.h"
 
 namespace ppap::cli {
 namespace {
@@ -21,11 +23,6 @@ struct Arguments {
   std::map<std::string, std::string> keys;  // recipe keys that have flags of their own
   double seconds = 0;
 };
-
-void report(const Findings& findings) {
-  for (const std::string& warning : findings.warnings) say("warning: {}", warning);
-  findings.reject_problems();
-}
 
 /// An accuracy, or those of the base and the new classes.
 using Accuracies = std::vector<double>;
@@ -49,26 +46,44 @@ std::string describe(const std::string& name, const Accuracies& a, Json& json) {
                      100 * headline(a));
 }
 
-/// log.csv. Making it claims the folder, so two runs cannot share one.
-class Log {
+/// The files of a run. Only the leading rank touches them.
+class RunFolder {
  public:
-  explicit Log(const fs::path& run) : path_(run / "log.csv") {
-    std::error_code ignored;  // fopen reports a folder that could not be made
-    fs::create_directories(run, ignored);
-    file_.reset(std::fopen(path_.c_str(), "wx"));
-    require_input(file_ != nullptr, "{}: cannot be made: {}; choose another --out", path_,
-                  std::strerror(errno));
-    add("epoch,step,learning_rate,loss,accuracy");
+  explicit RunFolder(fs::path folder) : folder_(std::move(folder)) {
+    for (const char* file : {"log.csv", "recipe.yaml", "model.safetensors"}) {
+      require_input(!ranks::is_leader() || !fs::exists(folder_ / file),
+                    "{}: already holds a run; remove it, or choose another --out",
+                    folder_.string());
+    }
   }
 
-  void add(const std::string& row) {
-    require(std::fputs((row + "\n").c_str(), file_.get()) >= 0 && std::fflush(file_.get()) == 0,
-            "{}: cannot be written: {}", path_, std::strerror(errno));
+  /// Making log.csv claims the folder, so two runs cannot share one.
+  void start(const Recipe& recipe) {
+    if (!ranks::is_leader()) return;
+    std::error_code ignored;  // fopen reports a folder that could not be made
+    fs::create_directories(folder_, ignored);
+    log_.reset(std::fopen((folder_ / "log.csv").c_str(), "wx"));
+    require_input(log_ != nullptr, "{}: cannot make log.csv: {}; choose another --out",
+                  folder_.string(), std::strerror(errno));
+    log("epoch,step,learning_rate,loss,accuracy\n");
+    write_file(folder_ / "recipe.yaml", recipe.yaml());
+  }
+
+  void log(const std::string& row) {
+    if (!log_) return;
+    require(std::fputs(row.c_str(), log_.get()) >= 0 && std::fflush(log_.get()) == 0,
+            "{}: cannot write log.csv: {}", folder_.string(), std::strerror(errno));
+  }
+  void save(const ModelFile& model) const {
+    if (log_) model.save(folder_ / "model.safetensors");
+  }
+  void save(const Json& scores) const {
+    if (log_) write_file(folder_ / "scores.json", scores.dump() + "\n");
   }
 
  private:
-  std::string path_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  fs::path folder_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> log_{nullptr, std::fclose};
 };
 
 Recipe recipe_of(const Arguments& arguments) {
@@ -83,14 +98,10 @@ Recipe recipe_of(const Arguments& arguments) {
 
 void train_command(const Arguments& arguments, const Common& common) {
   const Recipe recipe = recipe_of(arguments);
-  const fs::path& run = arguments.out;
-  for (const char* file : {"log.csv", "recipe.yaml", "model.safetensors"}) {
-    require_input(!fs::exists(run / file),
-                  "{}: already holds a run; remove it, or choose another --out", run.string());
-  }
+  RunFolder run(arguments.out);
   ClassData data = read_class_data(arguments.data);
   if (recipe.learns()) data = few_shot(std::move(data), recipe.shots, recipe.seed);
-  report(data.findings);
+  report_findings(data.findings);
 
   const auto [device, dtype] = common.compute();
   const Clip clip = arguments.clip.open();
@@ -108,32 +119,31 @@ void train_command(const Arguments& arguments, const Common& common) {
         pictures.size(), sets[0].classes.count);
   }
 
-  Log log(run);
-  write_file(run / "recipe.yaml", recipe.yaml());
+  run.start(recipe);
   Json result = Json::object({{"parameters", params.trainable_count()}});
   if (recipe.learns()) {
-    const Effort effort = train(params, model, sets[0].classes, pictures, arguments.seconds,
-                                [&](const EpochReport& e) {
-                                  log.add(fmt::format("{},{},{:.6g},{:.6g},{:.6g}", e.epoch, e.step,
-                                                      e.rate, e.loss, e.accuracy));
-                                });
-    result.set("steps", effort.steps)
-        .set("train_images_per_second", effort.pictures / effort.seconds);
+    const auto log = [&](const EpochReport& row) {
+      run.log(fmt::format("{},{},{:.6g},{:.6g},{:.6g}\n", row.epoch, row.step, row.rate, row.loss,
+                          row.accuracy));
+    };
+    const Effort effort = train(params, model, sets[0].classes, pictures, arguments.seconds, log);
+    result.set("steps", effort.steps);
+    result.set("train_images_per_second", effort.pictures / effort.seconds);
   }
   const fs::path& vocabulary = arguments.clip.vocabulary;
-  ModelFile{recipe,
-            clip.id,
-            clip.hash,
-            vocabulary.empty() ? "" : fs::absolute(vocabulary),
-            clip.config,
-            {data.name, data.manual_template, data.classes},
-            {params.state("prompt")}}
-      .save(run / "model.safetensors");
+  run.save(ModelFile{.recipe = recipe,
+                     .clip = clip.id,
+                     .clip_hash = clip.hash,
+                     .vocabulary = vocabulary.empty() ? "" : fs::absolute(vocabulary),
+                     .towers = clip.config,
+                     .data = {data.name, data.manual_template, data.classes},
+                     .weights = {params.state("prompt")}});
 
   const double started = now();
   const std::string text = describe(data.name, accuracies(model, sets), result);
   result.set("test_images_per_second", data.test.size() / (now() - started));
-  write_file(run / "scores.json", result.dump() + "\n");
+  result.set("peak_memory_mib", device.runtime().memory_use().peak >> 20);
+  run.save(result);
   common.print(result, text);
 }
 
@@ -155,7 +165,7 @@ void eval_command(const Arguments& arguments, const Common& common) {
   const ModelFile file = ModelFile::load(arguments.model);
   std::vector<ClassData> all;
   for (const fs::path& path : arguments.data_sets)
-    report(all.emplace_back(read_class_data(path)).findings);
+    report_findings(all.emplace_back(read_class_data(path)).findings);
   const std::string& asked = arguments.keys.at("protocol");
   const bool is_own_data = all.size() == 1 && all[0].classes == file.data.classes;
   const Protocol protocol = asked == "base-to-new"         ? Protocol::base_to_new
@@ -219,6 +229,7 @@ void add_prompt(Command ppap) {
       .excludes(epochs);
   command.option("--set", arguments.settings, "key=value; docs/prompts.md lists the keys");
   arguments.clip.add_to(command);
+  command.allow_ranks();
   command.run([&](const Common& common) { train_command(arguments, common); });
 
   command = group.add("eval", "Score learned prompts on any data sets");
@@ -229,6 +240,7 @@ void add_prompt(Command ppap) {
               "By default the run's on its own data, else few-shot: all classes")
       .one_of(protocol_names);
   arguments.own_clip.add_to(command);
+  command.allow_ranks();
   command.run([&](const Common& common) { eval_command(arguments, common); });
 
   command = group.add("predict", "Classify pictures with learned prompts");

@@ -226,7 +226,7 @@ fs::path HubModel::fetch(const std::string& file) {
   const fs::path link = folder_ / "snapshots" / commit_ / file;
   fs::create_directories(link.parent_path());
   std::error_code error;  // harmless if another process has just made it
-  if (!fs::exists(link)) fs::remove(link, error);
+  if (fs::is_symlink(link) && !fs::exists(link)) fs::remove(link, error);
   fs::create_symlink("../../blobs/" + id, link, error);
   require(fs::exists(link), "{}: cannot be linked: {}", link.string(), error.message());
   return link;

@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "tensor/ranks.h"
+
 namespace ppap {
 namespace {
 
@@ -37,7 +39,13 @@ void redraw(const std::string& above, const std::string& bar) {
 
 void say_line(const std::string& line) {
   const std::lock_guard lock(console);
-  redraw(line + "\n", bar_showing);
+  if (ranks::is_leader()) redraw(line + "\n", bar_showing);
+}
+
+void say_error(const std::string& message) {
+  const std::lock_guard lock(console);
+  const std::string where = ranks::count() > 1 ? fmt::format(" on rank {}", ranks::rank()) : "";
+  redraw(fmt::format("error{}: {}\n", where, message), "");
 }
 
 double now() {
@@ -96,6 +104,7 @@ void Progress::set_total(int64_t total) {
 }
 
 void Progress::show_if_due() {
+  if (!ranks::is_leader()) return;
   if (now() - shown_at_ < (on_terminal() ? 0.25 : 10) || done_ == total_) return;
   shown_at_ = now();
   if (on_terminal()) {

@@ -1,4 +1,5 @@
-// Messages and progress, on stderr. Safe to call from any thread.
+// Messages and progress, on stderr. Safe to call from any thread. Of several ranks, only the leader
+// prints anything but errors.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,7 @@ namespace ppap {
 
 /// Prints a line, above the progress bar if one is showing.
 void say_line(const std::string& line);
+void say_error(const std::string& message);
 
 template <class... Args>
 void say(fmt::format_string<const Args&...> message, const Args&... args) {

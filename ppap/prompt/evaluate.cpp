@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/ranks.h"
+
 namespace ppap::prompt {
 
 void classify(const Classifier& model, const Classes& classes, const std::vector<fs::path>& files,
@@ -38,14 +40,17 @@ std::vector<TestSet> test_sets(const Classifier& model, const ClassData& data, P
 }
 
 double accuracy(const Classifier& model, const TestSet& set) {
-  std::vector<fs::path> files;
-  files.reserve(set.pictures.size());
-  for (const LabelledImage& picture : set.pictures) files.push_back(picture.path);
-  int64_t right = 0;
+  const ranks::Share share = ranks::share(std::ssize(set.pictures));
+  const auto mine = std::span(set.pictures).subspan(share.first, share.count);
+  std::vector<fs::path> files(mine.size());
+  std::ranges::transform(mine, files.begin(), &LabelledImage::path);
+  double right = 0;
   classify(model, set.classes, files, opaque_view, [&](int64_t i, std::span<const float> logits) {
-    right += std::ranges::max_element(logits) - logits.begin() == set.pictures[i].label;
+    right += std::ranges::max_element(logits) - logits.begin() == mine[i].label;
   });
-  return static_cast<double>(right) / files.size();
+  ranks::begin_host_sum(View::dense(&right, DType::f64, {1}));
+  ranks::finish_host_sums();
+  return right / set.pictures.size();
 }
 
 }  // namespace ppap::prompt

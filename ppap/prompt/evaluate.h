@@ -20,7 +20,7 @@ struct TestSet {
 /// absent or damaged, and names that are too long, are InputErrors.
 std::vector<TestSet> test_sets(const Classifier& model, const ClassData& data, Protocol protocol);
 
-/// Top-1, over pictures.
+/// Top-1, over pictures. The ranks divide them, and all get the result.
 double accuracy(const Classifier& model, const TestSet& set);
 
 inline double harmonic_mean(double a, double b) { return a + b > 0 ? 2 * a * b / (a + b) : 0; }

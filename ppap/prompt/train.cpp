@@ -9,7 +9,7 @@
 namespace ppap::prompt {
 namespace {
 
-/// The batch for each step: a function of the step alone.
+/// This rank's share of each step's batch: a function of the step alone.
 class Batches {
  public:
   Batches(const Classifier& model, const std::vector<LabelledImage>& pictures)
@@ -34,7 +34,9 @@ class Batches {
   int steps_per_epoch() const { return order_.steps_per_epoch(); }
 
   TensorMap operator()(int64_t step) {
-    const std::vector<BatchOrder::Draw> draws = order_(step);
+    const std::vector<BatchOrder::Draw> whole = order_(step);
+    const ranks::Share share = samples_to_load(std::ssize(whole));
+    const auto draws = std::span(whole).subspan(share.first, share.count);
     const int turn = recipe_.views > 0 ? draws[0].epoch % recipe_.views : draws[0].epoch;
     std::vector<int> labels, rows;
     for (const BatchOrder::Draw& draw : draws) {
@@ -85,11 +87,10 @@ Effort train(Params& params, const Classifier& model, const Classes& classes,
                            loader_threads(params.device()));
   Progress progress("training", plan.steps);
   Effort effort;
-  plan.batch = [&](int64_t) {
-    TensorMap batch = loader.next();
-    effort.pictures += batch.at("labels").size();
-    return batch;
-  };
+  const int64_t samples =
+      std::min<int64_t>(recipe.batch, pictures.size());  // short ones are dropped
+  plan.samples = [&](int64_t) { return samples; };
+  plan.batch = [&](int64_t) { return loader.next(); };
   plan.rate = [&](int64_t step, int64_t steps) { return recipe.rate(step, steps); };
   plan.after_step = [&](int64_t done, int64_t steps, bool) {
     effort.steps = done;
@@ -110,6 +111,7 @@ Effort train(Params& params, const Classifier& model, const Classes& classes,
     return true;
   };
   trainer.fit(plan);
+  effort.pictures = effort.steps * samples;
   effort.seconds = now() - started;
   return effort;
 }

@@ -1,6 +1,8 @@
 add_library(test_program STATIC program.cpp)
 target_link_libraries(test_program PUBLIC test_support ppap::common)
-target_compile_definitions(test_program PRIVATE PPAP_PROGRAM="$<TARGET_FILE:ppap>")
+list(JOIN mpirun " " launcher)
+target_compile_definitions(test_program
+  PRIVATE PPAP_PROGRAM="$<TARGET_FILE:ppap>" "PPAP_MPIRUN=\"${launcher}\"")
 add_dependencies(test_program ppap)
 
 ppap_test(cli SOURCES frame_test.cpp gradcheck_test.cpp LIBRARIES ppap::cli test_program)

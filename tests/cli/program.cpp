@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "data/text.h"
+
 namespace ppap::test {
 
 Json Outcome::json() const {
@@ -36,6 +38,15 @@ Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environ
   require(error == 0 && waitpid(child, &status, 0) == child, "cannot run {}", PPAP_PROGRAM);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           std::string(map_file(out).bytes), std::string(map_file(err).bytes)};
+}
+
+std::vector<std::string> as_ranks(int count) {
+  // Open MPI does not free what it allocates at start-up.
+  std::vector<std::string> words{"ASAN_OPTIONS=detect_leaks=0"};
+  for (const std::string_view word : text::split(PPAP_MPIRUN, " ")) words.emplace_back(word);
+  if (words.size() == 1) return {};
+  words.insert(words.end(), {"-n", std::to_string(count)});
+  return words;
 }
 
 }  // namespace ppap::test

@@ -24,4 +24,7 @@ using Words = std::vector<fs::path>;
 Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environment = {},
                  const std::function<void(int)>& meanwhile = {});
 
+/// The `environment` that makes mpirun start `count` ranks. Empty in a build without MPI.
+std::vector<std::string> as_ranks(int count);
+
 }  // namespace ppap::test

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -204,7 +205,11 @@ TEST_CASE("--clip takes an id, and honours Hugging Face's variables") {
   CHECK(hub.count() == 0);
   const Outcome local = embed(fixture("clip/sharded"), "1");
   REQUIRE(local.status == 0);
+  // Two processes at once, as the ranks of a job are, fetch each file once.
+  auto other = std::async(std::launch::async, embed, "owner/tiny", "0");
   CHECK(embed("owner/tiny", "0").out == local.out);
+  CHECK(other.get().out == local.out);
+  CHECK(hub.count("GET") == 5);
   const int requests = hub.count();
   CHECK(embed("owner/tiny", "0").out == local.out);
   CHECK(hub.count() == requests);

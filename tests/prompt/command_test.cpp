@@ -17,6 +17,7 @@ Words operator+(Words first, const Words& second) {
 
 struct Workspace : TempDir {
   const fs::path data = path / "colours", run = path / "run";
+  std::vector<std::string> environment;
 
   Workspace() {
     Rng rng(1);
@@ -36,7 +37,8 @@ struct Workspace : TempDir {
   Outcome train(const Words& more, const fs::path& clip = fixture("clip/sharded")) const {
     return run_ppap(Words{"prompt", "train", "--data", data, "--out", run, "--clip", clip, "--json",
                           "--threads", "1", "--device", "cpu", "--precision", "f32"} +
-                    more);
+                        more,
+                    environment);
   }
   Outcome use(const fs::path& command, const Words& more) const {
     return run_ppap(
@@ -152,4 +154,19 @@ TEST_CASE("a run is not overwritten, and its model is tied to its CLIP and its f
   file.metadata["version"] = "2";
   save_safetensors(space.run / "model.safetensors", file);
   CHECK_CONTAINS(refusal(space.use("eval", data)), "format version 2");
+}
+
+TEST_CASE("several ranks learn the same prompts, and count each test picture once") {
+  if (as_ranks(2).empty()) SKIP("built without MPI");
+  Workspace space;
+  const Words pmpo{"--method", "pmpo", "--set", "depth=3", "--set", "prompts=2", "--epochs", "2"};
+  const Json alone = space.train(pmpo).json();
+  const Tensor context = tensor_of(space.context());
+  fs::remove_all(space.run);
+  space.environment = as_ranks(3);
+  CHECK(space.train(pmpo).json()["accuracy"].dump() == alone["accuracy"].dump());
+  CHECK(relative_error(tensor_of(space.context()), context) < 1e-5);
+  CHECK(std::ranges::count(map_file(space.run / "log.csv").bytes, '\n') == 3);
+  CHECK_CONTAINS(refusal(run_ppap({"prompt", "predict", space.run, space.data}, as_ranks(2))),
+                 "'ppap prompt predict' does not divide its work");
 }
