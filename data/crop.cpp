@@ -111,6 +111,41 @@ void frame_half_body(Frame& frame, const Pose& pose, const Skeleton& skeleton, R
   for (const Keypoint& point : half) frame.centre = frame.centre + 1.0 / half.size() * point;
 }
 
+// Frames the animal as a search or a tracker would: off centre, and sometimes from afar.
+void loosen(Frame& frame, const Augmentation& augmentation, Rng& rng) {
+  const double side = frame.side;
+  if (rng.chance(augmentation.loose_chance)) {
+    frame.side *= std::pow(augmentation.loose, rng.uniform(0, 1));
+  }
+  for (double* axis : {&frame.centre.x, &frame.centre.y}) {
+    *axis += (frame.side - side) * rng.uniform(-0.5, 0.5);
+    *axis += augmentation.jitter * side * rng.normal();
+  }
+}
+
+// Moves the frame to where it shows no keypoint and little of any animal's box, if it can.
+bool frame_background(Frame& frame, const PoseSet& set, int picture, const Image& image, Rng& rng) {
+  std::vector<const Instance*> animals;
+  for (const Instance& other : set.instances) {
+    if (other.image == picture) animals.push_back(&other);
+  }
+  for (int attempt = 0; attempt < 30; ++attempt) {
+    const double side = frame.side * std::pow(2, rng.uniform(-2, 1));
+    const Point centre{rng.uniform(0, image.width), rng.uniform(0, image.height)};
+    const Box view{centre.x - side / 2, centre.y - side / 2, side, side};
+    const auto shows = [&](const Instance* animal) {
+      return overlap(view, animal->box).area() > 0.2 * animal->box.area() ||
+             std::ranges::any_of(animal->pose, [&](const Keypoint& point) {
+               return point.labelled() && view.contains(point);
+             });
+    };
+    if (std::ranges::any_of(animals, shows)) continue;
+    frame = {centre, side, 0, frame.mirrored};
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Affine CropConfig::to_crop(const Frame& frame) const {
@@ -165,6 +200,15 @@ Sample training_sample(const PoseSet& set, int instance, const Image& image, con
   if (rng.chance(augmentation.rotation_chance)) {
     frame.degrees = augmentation.rotation * std::clamp(rng.normal(), -2.0, 2.0);
   }
+
+  Rng search(seed, kSearchViews, epoch, instance);
+  if (search.chance(augmentation.empty_chance) &&
+      frame_background(frame, set, set.instances[instance].image, image, search)) {
+    // Every target counts, and lies so far away that its map is zero.
+    const std::vector<float> nowhere(2 * pose.size(), -1000);
+    return {frame, crop.crop(image, frame), nowhere, nowhere, std::vector<float>(pose.size(), 1)};
+  }
+  loosen(frame, augmentation, search);
 
   Sample sample{frame, crop.crop(image, frame)};
   const int reach = static_cast<int>(3 * crop.sigma);

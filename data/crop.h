@@ -56,6 +56,11 @@ struct Augmentation {
   double scale = 0.5;                           // side *= 1 + scale * clip(n, -1, 1)
   double rotation_chance = 0.6, rotation = 40;  // degrees = rotation * clip(n, -2, 2)
 
+  // For prediction without boxes. The paper uses none of these.
+  double jitter = 0;                   // centre += jitter * side * n, on each axis
+  double loose_chance = 0, loose = 3;  // side *= loose^uniform; the old frame lies anywhere inside
+  double empty_chance = 0;             // a part of the picture with no animal, and all-zero targets
+
   /// Gentler, for short runs.
   static Augmentation light() { return {.half_body_chance = 0, .scale = 0.2, .rotation = 20}; }
 };

@@ -5,6 +5,13 @@
 
 namespace ppap {
 
+Box overlap(const Box& a, const Box& b) {
+  const double x = std::max(a.x, b.x), y = std::max(a.y, b.y);
+  const Box shared{x, y, std::min(a.x + a.width, b.x + b.width) - x,
+                   std::min(a.y + a.height, b.y + b.height) - y};
+  return shared.empty() ? Box{} : shared;
+}
+
 int count_labelled(const Pose& pose) {
   int count = 0;
   for (const Keypoint& point : pose) count += point.labelled();

@@ -30,8 +30,14 @@ struct Box {
   double area() const { return width * height; }
   double longer_side() const { return width > height ? width : height; }
   bool empty() const { return !(width > 0 && height > 0); }
+  bool contains(Point p) const {
+    return p.x >= x && p.x <= x + width && p.y >= y && p.y <= y + height;
+  }
   bool operator==(const Box&) const = default;
 };
+
+/// What two boxes share; all zeros if nothing.
+Box overlap(const Box& a, const Box& b);
 
 int count_labelled(const Pose& pose);
 

@@ -12,6 +12,7 @@ enum DataPurpose : uint32_t {
   kHoldOut,
   kFewShot,
   kAnimals,
+  kSearchViews,
 };
 
 }  // namespace ppap

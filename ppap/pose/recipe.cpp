@@ -80,6 +80,10 @@ void Recipe::bind(Settings& settings) {
   settings.bind("augment.scale", augmentation.scale).range(0, 0.9);
   settings.bind("augment.rotation_chance", augmentation.rotation_chance).range(0, 1);
   settings.bind("augment.rotation", augmentation.rotation).range(0, 180);
+  settings.bind("augment.jitter", augmentation.jitter).range(0, 1);
+  settings.bind("augment.loose_chance", augmentation.loose_chance).range(0, 1);
+  settings.bind("augment.loose", augmentation.loose).range(1, 16);
+  settings.bind("augment.empty_chance", augmentation.empty_chance).range(0, 1);
 
   settings.bind("learning_rate", learning_rate).range(0);
   settings.bind("weight_decay", weight_decay).range(0);
