@@ -113,6 +113,12 @@ class Runner {
 
   /// Null in a dry run.
   Json result(const TableRow& row, uint64_t seed) {
+    if (!row.parts.empty()) {
+      std::vector<Json> results;
+      results.reserve(row.parts.size());
+      for (const TableRow& part : row.parts) results.push_back(result(part, seed));
+      return row.combine(results);
+    }
     const std::string run = (in_.out / fmt::format("{}-seed{}", row.run, seed)).string();
     Words train = row.train + in_.changes();
     for (const std::string& setting : row.settings) train = train + Words{"--set", setting};
@@ -193,12 +199,13 @@ struct Figure {
   }
 };
 
-std::string percent(double fraction, int decimals, const char* prefix = "") {
-  return std::isnan(fraction) ? "" : fmt::format("{}{:.{}f}", prefix, 100 * fraction, decimals);
-}
-
 void run_table(const Arguments& in, const Table& table, const Common& common) {
   Runner runner(in, table, common);
+  const double scale = table.percentages ? 100 : 1;
+  const auto shown = [&](double value, int decimals, const char* prefix = "") {
+    if (value >= 1000) decimals = 0;
+    return std::isnan(value) ? "" : fmt::format("{}{:.{}f}", prefix, scale * value, decimals);
+  };
   std::string markdown = "# " + table.title + "\n\n| Row |", rule = "|---|";
   for (const std::string& column : table.columns) {
     markdown += fmt::format(" {} | published |", column);
@@ -216,12 +223,12 @@ void run_table(const Arguments& in, const Table& table, const Common& common) {
     markdown += "| " + row.name + " |";
     for (size_t i = 0; i < table.columns.size(); ++i) {
       Figure figure(results, table.columns[i]);
-      if (i < row.published.size()) figure.published = row.published[i] / 100;
+      if (i < row.published.size()) figure.published = row.published[i] / scale;
       const auto [mean, deviation, published] = figure;
-      markdown += fmt::format(" {}{} | {} |", percent(mean, 1), percent(deviation, 1, " ± "),
-                              percent(published, 1));
+      markdown += fmt::format(" {}{} | {} |", shown(mean, 1), shown(deviation, 1, " ± "),
+                              shown(published, 1));
       csv += fmt::format("\"{}\",{},{},{},{},{}\n", row.name, table.columns[i], in.seeds.size(),
-                         percent(mean, 2), percent(deviation, 2), percent(published, 2));
+                         shown(mean, 2), shown(deviation, 2), shown(published, 2));
       entry.set(table.columns[i],
                 Json::object({{"mean", mean}, {"deviation", deviation}, {"published", published}}));
     }
@@ -235,10 +242,10 @@ void run_table(const Arguments& in, const Table& table, const Common& common) {
   }
   const Words recipe = in.request.recipe.empty() ? Words{} : Words{"--recipe", in.request.recipe};
   markdown += fmt::format(
-      "\nPercentages: the mean over {} seed(s), and from two on their standard deviation. The "
+      "\n{}: the mean over {} seed(s), and from two on their standard deviation. The "
       "published figures compare only with the published data and budget. Ours are from\n\n    "
       "{}\n",
-      in.seeds.size(),
+      table.percentages ? "Percentages" : "Figures", in.seeds.size(),
       command_line(Words{"reproduce", in.name, "--data", in.request.data} + recipe + in.changes()));
   write_file(in.out / (in.name + ".md"), markdown);
   write_file(in.out / (in.name + ".csv"), csv);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tensor/file.h"
+#include "ppap/common/json.h"
 
 namespace ppap::cli {
 
@@ -25,6 +25,9 @@ struct TableRow {
   Words score;
   /// The published percentage for each column. It may stop short, or hold NaN, where there is none.
   std::vector<double> published;
+  /// If there are parts, the row runs them instead, and `combine` joins their results for a seed.
+  std::vector<TableRow> parts;
+  std::function<Json(const std::vector<Json>&)> combine;
 };
 
 struct Table {
@@ -33,6 +36,8 @@ struct Table {
   std::vector<TableRow> rows;
   /// Whether a stopped run goes on with `train --resume`. If not, its folder is made afresh.
   bool resumable = false;
+  /// If not, the columns and the published figures are plain numbers.
+  bool percentages = true;
 };
 
 struct TableRequest {

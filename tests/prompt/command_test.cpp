@@ -170,3 +170,58 @@ TEST_CASE("several ranks learn the same prompts, and count each test picture onc
   CHECK_CONTAINS(refusal(run_ppap({"prompt", "predict", space.run, space.data}, as_ranks(2))),
                  "'ppap prompt predict' does not divide its work");
 }
+
+TEST_CASE("reproduce averages over data sets, transfers between them, and sweeps") {
+  const Workspace space;
+  const fs::path root = space / "sets";
+  fs::create_directory(root);
+  // Two data sets in CoOp's layout, of four classes and of two.
+  const std::vector<std::string> classes{"blue", "green", "red", "sky_gray"};
+  for (const auto& [folder, name, images, count] :
+       {std::tuple{"oxford_pets", "OxfordPets", "images", 4}, {"eurosat", "EuroSAT", "2750", 2}}) {
+    fs::create_directory(root / folder);
+    fs::copy(space.data, root / folder / images, fs::copy_options::recursive);
+    Json split = Json::object({{"val", std::vector<Json>{}}});
+    for (const std::string part : {"train", "test"}) {
+      std::vector<Json> entries(count);
+      for (int label = 0; label < count; ++label) {
+        const auto path = fmt::format("{}/{}/{}.png", part, classes[label], part == "test" ? 5 : 0);
+        entries[label] = std::vector<Json>{path, label, classes[label]};
+      }
+      split.set(part, entries);
+    }
+    write_file(root / folder / fmt::format("split_zhou_{}.json", name), split.dump());
+  }
+  const auto reproduce = [&](const fs::path& table, const Words& more) {
+    return run_ppap(Words{"reproduce", table, "--data", root, "--out", space.run, "--json",
+                          "--epochs", "1", "--threads", "1", "--clip", fixture("clip/sharded")} +
+                    more)
+        .json();
+  };
+  const auto figure = [](const Json& table, int row, const char* column,
+                         const char* kind = "mean") {
+    return table["rows"].items().at(row)[column][kind].number(-1);
+  };
+  const Json split = reproduce("pmpo-base-to-new", {"--row", "CoCoOp"});
+  const double base = (figure(split, 0, "base") + figure(split, 1, "base")) / 2;
+  const double unseen = (figure(split, 0, "new") + figure(split, 1, "new")) / 2;
+  CHECK(figure(split, 2, "H") == doctest::Approx(2 * base * unseen / (base + unseen)));
+  CHECK(figure(split, 2, "H", "published") == doctest::Approx(0.7583));
+
+  const Json transfer = reproduce("pmpo-cross-dataset", {"--row", "CoCoOp"});
+  CHECK(figure(transfer, 0, "EuroSAT") >= 0);
+  CHECK(figure(transfer, 0, "EuroSAT", "published") == doctest::Approx(0.4537));
+  CHECK(figure(reproduce("pmpo-cost", {"--row", "CoCoOp"}), 0, "parameters") == 64 + 66 + 48);
+
+  // The transfer above has already made one of the few-shot runs.
+  const std::map<std::string, int> runs{{"few-shot", 11}, {"prompts", 12}, {"depth", 8},
+                                        {"length", 10},   {"shots", 6},    {"manual", 4},
+                                        {"variants", 6}};
+  for (const auto& [name, count] : runs) {
+    CHECK(reproduce("pmpo-" + name, {"--dry-run"})["commands"].items().size() == count);
+  }
+  for (const char* folder : {"imagenet", "imagenetv2"}) fs::create_directory(root / folder);
+  const Json commands = reproduce("pmpo-domain", {"--dry-run", "--row", "MaPLe"})["commands"];
+  CHECK_CONTAINS(commands.items().at(0).text(), "--set depth=3");
+  CHECK_CONTAINS(commands.items().at(1).text(), "/imagenetv2");
+}
