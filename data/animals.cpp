@@ -212,10 +212,11 @@ Figure lay_out(const Species& kind, bool mirrored, Rng& rng) {
   const Point hip{0, rng.uniform(-0.03, 0.05)}, shoulder{1, 0};
   constexpr double kDown = -1.5707963;
 
-  // The two legs of a pair swing apart, so that neither hides the other's knee or paw.
+  // The two legs of a pair swing apart, so that neither hides the other's knee or paw. The near
+  // ones always lead: otherwise a leg's side would follow only from its shade and the animal's
+  // direction together, which a small model takes thousands of steps to notice.
   Figure figure;
-  const auto stride = [&] { return (rng.chance(0.5) ? 1 : -1) * rng.uniform(0.22, 0.44); };
-  const double strides[] = {stride(), stride()};
+  const double strides[] = {-rng.uniform(0.22, 0.44), -rng.uniform(0.22, 0.44)};
   const auto add_legs = [&](bool near) {
     const Figure::Finish finish = near ? Figure::near_fur : Figure::far_fur;
     for (const int back : {0, 1}) {

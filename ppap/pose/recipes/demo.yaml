@@ -1,22 +1,24 @@
-# For `ppap demo`: the tiny model, for as long as generated animals need.
+# For `ppap demo`: the tiny model on smaller crops, for as long as generated animals need.
 clip: random
 towers:
-  image: {kind: resnet, size: 128, width: 16, heads: 4, stages: [1, 2, 3]}
+  image: {kind: resnet, size: 96, width: 16, heads: 4, stages: [1, 2, 3]}
   text: {width: 64, heads: 4, depth: 2}
   embedding: 64
-image_size: 128
-head_width: 64
+image_size: 96
+padding: 1.4
+head_width: 48
 prompt_heads: 4
 decoder_width: 64
 coding: udp
-target_sigma: 1.5
+target_sigma: 1
 drop_path: 0
 
-epochs: 10
-batch: 16
+epochs: 6
+batch: 8
 last_batch: drop
-augment: {half_body_chance: 0, scale: 0.2, rotation: 20}
+augment: {shift_chance: 0, half_body_chance: 0, scale: 0.1, rotation: 8}
 learning_rate: 4e-3
+beta2: 0.99
 backbone_rate: 1
 weight_decay: 0.05
 schedule: cosine
