@@ -94,6 +94,7 @@ void add_bench_step(Command ppap) {
   step.option("--warmup", in.rounds.warmup, "Steps to run first, untimed").range(0, 1e9);
   step.option("--set", in.assignments, "key=value: change one key of the recipe");
 
+  step.allow_ranks();
   step.run([&in](const Common& common) {
     Recipe recipe = Recipe::load(in.recipe, in.assignments);
     recipe.clip = "random";

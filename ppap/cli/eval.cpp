@@ -1,6 +1,7 @@
 // ppap eval
 #include "ppap/cli/model_options.h"
 #include "ppap/cli/scores.h"
+#include "tensor/ranks.h"
 
 namespace ppap::cli {
 namespace {
@@ -22,6 +23,7 @@ void add_eval(Command ppap) {
   eval.flag("--flatten-scores", in.model.predict.flatten_scores,
             "Replace each prompt's score map by its mean, to see what the prompts add");
 
+  eval.allow_ranks();
   eval.run([&in](const Common& common) {
     const pose::SavedModel saved = in.model.open();
     for (const fs::path& input : {in.data, in.model.path}) {
@@ -38,7 +40,8 @@ void add_eval(Command ppap) {
     const auto [device, dtype] = common.compute();
     const pose::Model model(saved, device, dtype, in.model.predict, in.model.seed);
     const auto [predictions, scores] = model->evaluate(set);
-    if (!in.predictions.empty()) write_coco_results(in.predictions, set, predictions);
+    if (!in.predictions.empty() && ranks::is_leader())
+      write_coco_results(in.predictions, set, predictions);
     print_scores(common, scores);
   });
 }

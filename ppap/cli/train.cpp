@@ -20,7 +20,7 @@ PoseData read_checked(const RunSettings& settings) {
 }
 
 Outcome resume_run(const fs::path& path, Common common, double started) {
-  const RunFolder folder = RunFolder::open(path);
+  RunFolder folder = RunFolder::open(path);
   const RunSettings settings = folder.settings();
   const Recipe recipe = folder.recipe();
   if (common.device.empty()) common.device = settings.device;
@@ -69,6 +69,7 @@ void add_train(Command ppap) {
   option("--val-split", in.run.val_split, "Such as val-split2 or ak_P3_bird/test");
   option("--skeleton", in.run.skeleton, "A file that overrides names, prompts, pairs and sigmas");
 
+  train.allow_ranks();
   train.run([&in, resume, seed](const Common& common) {
     const double started = now();
     Outcome outcome;
@@ -104,9 +105,9 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
 
   settings.data = fs::absolute(settings.data);
   if (!settings.skeleton.empty()) settings.skeleton = fs::absolute(settings.skeleton);
-  settings.device = compute.device.str();
+  settings.device = compute.device.is_cpu() ? "cpu" : "cuda";  // any card may resume it
   settings.precision = name_of(compute.dtype);
-  const RunFolder folder = RunFolder::create(out, training.recipe(), settings);
+  RunFolder folder = RunFolder::create(out, training.recipe(), settings);
   Outcome outcome = training.run(folder, started);
   say("saved {} after {}", folder.model().string(), format_duration(now() - started));
   return outcome;

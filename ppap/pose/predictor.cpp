@@ -6,6 +6,7 @@
 #include "data/loader.h"
 #include "ppap/common/progress.h"
 #include "ppap/pose/batches.h"
+#include "tensor/ranks.h"
 
 namespace ppap::pose {
 namespace {
@@ -138,7 +139,7 @@ std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector
       if (!repeats) findings.problems.push_back(problem);
     }
     if (crops.images) {
-      if (network_.config().sample_at_test) network_.params().set_step(step);
+      if (network_.config().sample_at_test) network_.params().set_step(crops.instances[0]);
       std::vector<Pose> found = poses(crops.images, crops.frames);
       for (size_t i = 0; i < found.size(); ++i) {
         predictions.push_back(prediction_for(set, crops.instances[i], std::move(found[i])));
@@ -150,9 +151,28 @@ std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector
 }
 
 Predictor::Evaluation Predictor::evaluate(const PoseSet& set) const {
+  // Ranks take whole batches, so each crop is computed exactly as one process would.
+  const std::vector<int> all = set.usable();
+  const int64_t count = std::ssize(all), batch = options_.batch;
+  const ranks::Share own = ranks::share((count + batch - 1) / batch);
+  const auto place = [&](int64_t step) { return all.begin() + std::min(count, step * batch); };
   Findings findings;
-  Evaluation result{predict(set, set.usable(), findings)};
+  const auto found = predict(set, {place(own.first), place(own.first + own.count)}, findings);
   findings.reject_problems();
+
+  const size_t pose_bytes = set.skeleton.size() * sizeof(Keypoint);
+  std::string bytes;
+  for (const Prediction& one : found) {
+    bytes.append(reinterpret_cast<const char*>(one.pose.data()), pose_bytes);
+  }
+  bytes = join(ranks::gather(bytes), "");
+  require(bytes.size() == count * pose_bytes, "the ranks do not all have the same labels");
+  Evaluation result;
+  for (int64_t i = 0; i < count; ++i) {
+    Pose pose(set.skeleton.size());
+    std::memcpy(pose.data(), bytes.data() + i * pose_bytes, pose_bytes);
+    result.predictions.push_back(prediction_for(set, all[i], std::move(pose)));
+  }
   suppress_duplicates(result.predictions, set.skeleton, network_.crop().padding);
   result.scores = score_predictions(set, result.predictions);
   return result;

@@ -35,7 +35,8 @@ class Predictor {
     std::vector<Prediction> predictions;
     Scores scores;
   };
-  /// Predicts from the true boxes, suppresses duplicates, and scores.
+  /// Predicts from the true boxes, suppresses duplicates, and scores. Every rank calls it,
+  /// does a share of the work, and gets the whole result.
   Evaluation evaluate(const PoseSet& set) const;
 
  private:

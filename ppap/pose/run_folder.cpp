@@ -6,12 +6,14 @@
 #include <cstdio>
 
 #include "ppap/common/json.h"
+#include "ppap/common/progress.h"
+#include "tensor/ranks.h"
 
 namespace ppap::pose {
 namespace {
 
-constexpr FileFormat checkpoint_format{"ppap-pose-checkpoint", 1};
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
+constexpr const char* previous_name = "checkpoint.previous.safetensors";
 
 constexpr const char* log_columns[] = {
     "step", "epoch", "seconds", "rate",       "loss",          "pred",    "spatial", "feature",
@@ -34,18 +36,8 @@ void RunSettings::bind(Settings& settings) {
   settings.bind("seconds", seconds).range(0);
 }
 
-void RunState::bind(Settings& settings) {
-  settings.bind("step", step).range(0);
-  settings.bind("steps", steps).range(0);
-  settings.bind("seconds", seconds).range(0);
-  settings.bind("best_step", best_step).range(0);
-  settings.bind("best_ap", best_ap);
-  settings.bind("log_bytes", log_bytes).range(0);
-  settings.bind("clip_hash", clip_hash);
-  settings.bind("data_hash", data_hash);
-}
-
 RunFolder::RunFolder(const fs::path& path) : path_(path) {
+  if (!ranks::is_leader()) return;
   DIR* folder = opendir(path.c_str());
   require_input(folder != nullptr, "{}: cannot open the folder: {}", path.string(),
                 std::strerror(errno));
@@ -57,9 +49,10 @@ RunFolder::RunFolder(const fs::path& path) : path_(path) {
 }
 
 void RunFolder::check_free(const fs::path& path) {
+  if (!ranks::is_leader()) return;
   require_input(!path.empty(), "--out is empty; name a folder for the run");
-  for (const char* name :
-       {"run.yaml", "model.safetensors", checkpoint_name, "log.csv", "scores.json"}) {
+  for (const char* name : {"run.yaml", "model.safetensors", checkpoint_name, previous_name,
+                           "log.csv", "scores.json"}) {
     require_input(!fs::exists(path / name),
                   "{0}: already holds {1}; choose another --out, or carry on a stopped run with "
                   "`ppap train --resume {0}`",
@@ -70,17 +63,20 @@ void RunFolder::check_free(const fs::path& path) {
 RunFolder RunFolder::create(const fs::path& path, const Recipe& recipe,
                             const RunSettings& settings) {
   std::error_code error;
-  fs::create_directories(path, error);
+  if (ranks::is_leader()) fs::create_directories(path, error);
   require_input(!error, "{}: cannot make the run's folder: {}; choose another --out", path.string(),
                 error.message());
   RunFolder folder(path);
   check_free(path);
-  // A run that was killed between the two writes below left just this recipe.
-  const fs::path earlier = path / "recipe.yaml";
-  require_input(!fs::exists(earlier) || map_file(earlier).bytes == to_yaml(recipe),
-                "{}: would be overwritten; move it, or choose another --out", earlier.string());
-  folder.save_recipe(recipe);
-  write_file(path / "run.yaml", to_yaml(settings));
+  if (ranks::is_leader()) {
+    // A run that was killed between the two writes below left just this recipe.
+    const fs::path earlier = path / "recipe.yaml";
+    require_input(!fs::exists(earlier) || map_file(earlier).bytes == to_yaml(recipe),
+                  "{}: would be overwritten; move it, or choose another --out", earlier.string());
+    folder.save_recipe(recipe);
+    write_file(path / "run.yaml", to_yaml(settings));
+  }
+  ranks::from_leader("");  // the others wait for the files
   return folder;
 }
 
@@ -88,7 +84,14 @@ RunFolder RunFolder::open(const fs::path& path) {
   require_input(fs::exists(path / "run.yaml"),
                 "{}: is not a run folder, as it has no run.yaml; give the --out of `ppap train`",
                 path.string());
-  return RunFolder(path);
+  RunFolder folder(path);
+  // A process that is killed while it saves leaves its draft behind.
+  for (const fs::path& file : fs::directory_iterator(path)) {
+    const fs::path target = file.stem().stem();
+    const bool is_ours = target == checkpoint_name || target == folder.model().filename();
+    if (is_ours && file.extension() == ".part" && ranks::is_leader()) fs::remove(file);
+  }
+  return folder;
 }
 
 Recipe RunFolder::recipe() const { return read_yaml<Recipe>(path_ / "recipe.yaml"); }
@@ -96,10 +99,11 @@ Recipe RunFolder::recipe() const { return read_yaml<Recipe>(path_ / "recipe.yaml
 RunSettings RunFolder::settings() const { return read_yaml<RunSettings>(path_ / "run.yaml"); }
 
 void RunFolder::save_recipe(const Recipe& recipe) const {
-  write_file(path_ / "recipe.yaml", to_yaml(recipe));
+  if (ranks::is_leader()) write_file(path_ / "recipe.yaml", to_yaml(recipe));
 }
 
 void RunFolder::restart_log(int64_t bytes) const {
+  if (!ranks::is_leader()) return;
   const fs::path file = path_ / "log.csv";
   if (bytes == 0 || !fs::exists(file)) {
     write_file(file, join({std::begin(log_columns), std::end(log_columns)}, ",") + "\n");
@@ -109,6 +113,7 @@ void RunFolder::restart_log(int64_t bytes) const {
 }
 
 int64_t RunFolder::log(const std::map<std::string, double>& values) const {
+  if (!ranks::is_leader()) return 0;
   std::vector<std::string> cells;
   for (const char* column : log_columns) {
     const auto found = values.find(column);
@@ -125,46 +130,37 @@ int64_t RunFolder::log(const std::map<std::string, double>& values) const {
 }
 
 void RunFolder::save_checkpoint(const Learner& learner, const Optimizer& optimizer,
-                                const RunState& state) const {
-  TensorFile file = checkpoint_format.start();
-  file.metadata["state"] = to_yaml(state);
-  file.metadata["tuning"] = learner.network().params().device().runtime().tuning();
-  file.tensors = learner.state();
-  for (const auto& [name, moment] : optimizer.state()) file.tensors["optimizer." + name] = moment;
-  save_safetensors(path_ / checkpoint_name, file);
+                                const RunState& state) {
+  if (!ranks::is_leader()) return;
+  if (newest_is_whole_) fs::rename(path_ / checkpoint_name, path_ / previous_name);
+  save_safetensors(path_ / checkpoint_name, Checkpoint::of(learner, optimizer, state));
+  newest_is_whole_ = true;
 }
 
-void RunFolder::load_checkpoint(const Learner& learner, Optimizer& optimizer,
-                                RunState& state) const {
-  const fs::path path = path_ / checkpoint_name;
-  if (!fs::exists(path)) return;
-  const TensorFile file = checkpoint_format.open(path);
-  const auto saved = from_yaml<RunState>(metadata_of(file, "state", path), path.string());
-  require_input(saved.clip_hash == state.clip_hash,
-                "{}: was trained with other CLIP weights than recipe.yaml now names; restore them",
-                path.string());
-  require_input(saved.data_hash == state.data_hash,
-                "{}: the training labels have changed since; restore them, or start a new run",
-                path.string());
-
-  learner.load({file.tensors, path.string()});
-  for (const auto& [name, moment] : optimizer.state()) {
-    const auto found = file.tensors.find("optimizer." + name);
-    require_input(found != file.tensors.end() && found->second.shape() == moment.shape(),
-                  "{}: has no optimizer.{} of shape {}; was recipe.yaml changed?", path.string(),
-                  name, moment.shape());
-    moment.assign(found->second);
+std::optional<Checkpoint> RunFolder::open_checkpoint() {
+  std::vector<std::string> faults;
+  for (const char* name : {checkpoint_name, previous_name}) {
+    if (!fs::exists(path_ / name)) continue;
+    try {
+      Checkpoint checkpoint = Checkpoint::open(path_ / name);
+      if (!faults.empty()) say("warning: {}; going back to the previous checkpoint", faults[0]);
+      newest_is_whole_ = name == checkpoint_name;
+      return checkpoint;
+    } catch (const InputError& error) {
+      faults.emplace_back(error.what());
+    }
   }
-  optimizer.steps = saved.step;
-  learner.network().params().device().runtime().restore_tuning(metadata_of(file, "tuning", path));
-  state = saved;
+  require_input(faults.empty(), "{}\nWithout its checkpoints, the run would start from step 0",
+                join(faults, "\n"));
+  return {};
 }
 
 void RunFolder::finish(int64_t steps, const Scores& scores) const {
+  if (!ranks::is_leader()) return;
   const Json summary = Json::object(
       {{"steps", steps}, {"AP", scores.ap}, {"PCK", scores.pck}, {"instances", scores.instances}});
   write_file(path_ / "scores.json", summary.dump() + "\n");
-  fs::remove(path_ / checkpoint_name);
+  for (const char* name : {checkpoint_name, previous_name}) fs::remove(path_ / name);
 }
 
 }  // namespace ppap::pose

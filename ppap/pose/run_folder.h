@@ -1,7 +1,7 @@
-// A run's folder: its settings, its log and its checkpoint.
+// A run's folder: its settings, its log and its checkpoints.
 #pragma once
 
-#include "ppap/pose/model_file.h"
+#include "ppap/pose/checkpoint.h"
 
 namespace ppap::pose {
 
@@ -14,21 +14,8 @@ struct RunSettings {
   void bind(Settings& settings);
 };
 
-/// Where a run stands. Data order, augmentation and noise follow from the seed and the step.
-struct RunState {
-  int64_t step = 0;
-  int64_t steps = 0;      // 0 while a time budget has not yet been turned into steps
-  double seconds = 0;     // spent so far
-  int64_t best_step = 0;  // that of the saved model, if periodic validation chose one
-  double best_ap = 0;
-  int64_t log_bytes = 0;
-  /// What the run was started on: the CLIP's hash, and a digest of the training labels.
-  std::string clip_hash, data_hash;
-
-  void bind(Settings& settings);
-};
-
-/// While one lives, no other process can open the folder.
+/// While one lives, no other job can open the folder. Every rank reads it, and makes the same
+/// calls; only the leader's write anything.
 class RunFolder {
  public:
   /// Throws an InputError if a new run in `path` would overwrite something.
@@ -47,13 +34,13 @@ class RunFolder {
   /// Adds a row, with the columns that `values` lacks left empty. Returns the log's new size.
   int64_t log(const std::map<std::string, double>& values) const;
 
-  void save_checkpoint(const Learner& learner, const Optimizer& optimizer,
-                       const RunState& state) const;
-  /// Does nothing if there is none. It must agree with the hashes that `state` comes with.
-  void load_checkpoint(const Learner& learner, Optimizer& optimizer, RunState& state) const;
+  /// The one before it is kept too.
+  void save_checkpoint(const Learner& learner, const Optimizer& optimizer, const RunState& state);
+  /// The newest that is whole, or none if the run has not saved one yet.
+  std::optional<Checkpoint> open_checkpoint();
 
   bool finished() const { return fs::exists(path_ / "scores.json"); }
-  /// Writes scores.json, and removes the checkpoint, which is three times the model's size.
+  /// Writes scores.json, and removes the checkpoints, which are each three times the model's size.
   void finish(int64_t steps, const Scores& scores) const;
 
  private:
@@ -61,6 +48,7 @@ class RunFolder {
 
   fs::path path_;
   std::shared_ptr<void> lock_;
+  bool newest_is_whole_ = false;
 };
 
 }  // namespace ppap::pose

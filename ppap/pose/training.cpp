@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <utility>
 
 #include "ppap/common/progress.h"
 #include "ppap/pose/batches.h"
@@ -37,27 +38,12 @@ class StopSignals {
   struct sigaction interrupt_ = {}, terminate_ = {};
 };
 
-/// FNV-1a over the keypoints' names and the labels, in the order that training numbers them.
-std::string hash_labels(const PoseSet& set, const std::vector<int>& instances) {
-  uint64_t hash = 0xcbf29ce484222325;
-  const auto add = [&](const std::string& text) {
-    for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
-  };
-  add(join(set.skeleton.names));
-  for (const int instance : instances) {
-    for (const Keypoint& point : set.instances[instance].pose) {
-      add(point.labelled() ? fmt::format("{:.2f},{:.2f};", point.x, point.y) : ";");
-    }
-  }
-  return fmt::format("{:016x}", hash);
-}
-
 }  // namespace
 
 /// The steps of one sitting, and what happens between them.
 class Training::Loop {
  public:
-  Loop(Training& training, const RunFolder& folder, double started)
+  Loop(Training& training, RunFolder& folder, double started)
       : training_(training),
         state_(training.state_),
         recipe_(training.recipe_),
@@ -78,15 +64,32 @@ class Training::Loop {
     trainer_.fit({
         .steps = state_.steps,
         .seconds = state_.steps > 0 ? 0 : seconds_to_compute(),
-        .batch = [&](int64_t) { return loader.next(); },
+        .batch = [&](int64_t) { return next_batch(loader); },
         .rate = [&](int64_t step,
                     int64_t steps) { return rate_ = schedule_(step, planned(steps, step + 1)); },
         .after_step = [&](int64_t done, int64_t steps,
                           bool settled) { return after_step(done, steps, settled); },
+        .samples = [&](int64_t step) { return std::ssize(training_.order_(step)); },
     });
+    if (state_.step == state_.steps) return;
+    save_checkpoint();
+    ranks::from_leader("");  // a rank that fails ends them all, so wait for the save
+    fail("stopped at step {}; carry on with `ppap train --resume {}`", state_.step,
+         folder_.path().string());
   }
 
  private:
+  /// A picture that has gone since the data were checked ends the run, but costs no work.
+  TensorMap next_batch(Loader<TensorMap>& loader) {
+    try {
+      return loader.next();
+    } catch (const InputError& error) {
+      if (state_.step > 0) save_checkpoint();
+      reject("{}; put it back, and carry on with `ppap train --resume {}`", error.what(),
+             folder_.path().string());
+    }
+  }
+
   double elapsed() const { return now() - origin_; }
 
   /// What is left of the budget once files are allowed for: about ten checkpoints of 12 bytes a
@@ -116,15 +119,10 @@ class Training::Loop {
     const bool validates = !last && epoch_ends && validation_animals_ > 0 &&
                            recipe_.validate_every > 0 &&
                            done / epoch_steps_ % recipe_.validate_every == 0;
-    const bool stops = StopSignals::received && !last;
-    const bool saves = stops || (!last && now() - saved_at_ >= checkpoint_interval());
-
-    if (last || epoch_ends || saves || now() - logged_at_ >= log_interval) log(validates);
-    if (saves) save_checkpoint();
-    require(!stops, "stopped at step {}; carry on with `ppap train --resume {}`", done,
-            folder_.path().string());
+    if (last || epoch_ends || now() - logged_at_ >= log_interval) log(validates);
+    if (!last && now() - saved_at_ >= checkpoint_interval()) save_checkpoint();
     progress_.update(done);
-    return !last;
+    return !last && !StopSignals::received;
   }
 
   void settle(int64_t steps) {
@@ -134,13 +132,24 @@ class Training::Loop {
     say("the time allows {} steps ({:.1f} epochs)", steps, 1.0 * steps / epoch_steps_);
   }
 
-  void log(bool validates) {
+  /// Adds what the trainer has seen to the next row. False if it skipped a step.
+  bool collect() {
     const Trainer::Report report = trainer_.report();
+    for (const auto& [name, mean] : report.means) sums_[name] += mean * report.steps;
+    summed_ += report.steps;
+    skipped_ += report.skipped;
     if (report.skipped > 0) {
-      say("warning: skipped {} steps before step {}, as {} was not finite", report.skipped,
+      say("warning: skipped {} step(s) before step {}, as {} was not finite", report.skipped,
           state_.step, report.skipped_for);
     }
-    std::map<std::string, double> row = report.means;
+    if (report.steps + report.skipped > 0) healthy_ = report.skipped == 0;
+    return healthy_;
+  }
+
+  void log(bool validates) {
+    collect();
+    std::map<std::string, double> row = std::exchange(sums_, {});
+    for (auto& [name, sum] : row) sum /= summed_;
     if (row.contains("loss"))
       progress_.update(state_.step, fmt::format("loss {:.3g}", row["loss"]));
     if (validates) {
@@ -157,7 +166,8 @@ class Training::Loop {
                 {"epoch", 1.0 * state_.step / epoch_steps_},
                 {"seconds", elapsed()},
                 {"rate", rate_},
-                {"skipped", report.skipped}});
+                {"skipped", skipped_}});
+    summed_ = skipped_ = 0;
     state_.log_bytes = folder_.log(row);
     logged_at_ = now();
   }
@@ -165,12 +175,14 @@ class Training::Loop {
   /// A tenth of the run's expected length, within limits.
   double checkpoint_interval() const {
     const double expected = elapsed() / state_.step * state_.steps;
-    const double wanted = std::max({1.0, expected / 10, saving_took_ / checkpoint_share});
+    const double wanted = std::max({0.1, expected / 10, saving_took_ / checkpoint_share});
     return state_.steps > 0 ? std::min(wanted, longest_checkpoint_interval)
                             : longest_checkpoint_interval;
   }
 
+  /// Not while steps are being skipped, as that would replace the last good one.
   void save_checkpoint() {
+    if (!collect()) return;
     const double before = now();
     state_.seconds = elapsed();
     folder_.save_checkpoint(training_.learner_, training_.optimizer_, state_);
@@ -181,10 +193,13 @@ class Training::Loop {
   Training& training_;
   RunState& state_;
   Recipe& recipe_;
-  const RunFolder& folder_;
+  RunFolder& folder_;
   Schedule schedule_;
   int epoch_steps_, validation_animals_ = training_.val_.usable().size();
   double origin_, rate_ = 0, logged_at_ = now(), saved_at_ = now(), saving_took_ = 0;
+  std::map<std::string, double> sums_;  // over the steps since the last row
+  int64_t summed_ = 0, skipped_ = 0;
+  bool healthy_ = true;
   Trainer trainer_;
   Progress progress_;
 };
@@ -205,7 +220,9 @@ Training::Training(const Recipe& recipe, const PoseSet& train, const PoseSet& va
 }
 
 TensorMap Training::make_batch(int64_t step) {
-  const std::vector<BatchOrder::Draw> draws = order_(step);
+  const std::vector<BatchOrder::Draw> whole = order_(step);
+  const ranks::Share own = samples_to_load(std::ssize(whole));
+  const auto draws = std::span(whole).subspan(own.first, own.count);
   std::vector<Sample> samples(draws.size());
   parallel_for(std::ssize(draws), [&](int64_t i) {
     const int instance = instances_[draws[i].sample];
@@ -221,12 +238,13 @@ Scores Training::validate() const {
 }
 
 void Training::save(const RunFolder& folder) const {
-  save_model(folder.model(), learner_, recipe_, train_.skeleton, clip_.hash);
+  if (ranks::is_leader())
+    save_model(folder.model(), learner_, recipe_, train_.skeleton, clip_.hash);
 }
 
-Outcome Training::run(const RunFolder& folder, double started) {
+Outcome Training::run(RunFolder& folder, double started) {
   const StopSignals signals;
-  folder.load_checkpoint(learner_, optimizer_, state_);
+  if (const auto saved = folder.open_checkpoint()) saved->restore(learner_, optimizer_, state_);
   const int64_t resumed_step = state_.step;
   const double earlier_seconds = state_.seconds, budget = folder.settings().seconds;
   if (state_.steps == 0) state_.steps = budget > 0 ? recipe_.steps : recipe_.length(order_.samples);
@@ -238,6 +256,10 @@ Outcome Training::run(const RunFolder& folder, double started) {
       state_.steps > 0 ? fmt::format("{} steps ({:.1f} epochs)", state_.steps, epochs())
                        : format_duration(budget),
       resumed_step > 0 ? fmt::format(", from step {}", resumed_step) : "");
+  if (recipe_.micro_batch > 0 && recipe_.micro_batch * ranks::count() < recipe_.batch) {
+    say("each batch runs in parts, so batch norm sees {} samples at a time",
+        recipe_.micro_batch * ranks::count());
+  }
   Loop(*this, folder, started).run();
 
   // Saved before it is scored, so that a fault in validation loses nothing.

@@ -23,8 +23,9 @@ class Training {
   const Recipe& recipe() const { return recipe_; }
 
   /// Trains from the folder's checkpoint, if it has one, and saves the model. `started` is when the
-  /// command began, by now(). On SIGINT or SIGTERM it saves a checkpoint and throws.
-  Outcome run(const RunFolder& folder, double started);
+  /// command began, by now(). On SIGINT or SIGTERM it saves a checkpoint and throws. Every rank
+  /// calls it.
+  Outcome run(RunFolder& folder, double started);
 
  private:
   class Loop;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "data/animals.h"
+#include "ppap/common/settings.h"
 #include "tests/cli/program.h"
 
 namespace ppap::test {
@@ -26,6 +27,19 @@ inline std::string refusal(const Words& arguments) {
   const Outcome outcome = ppap(arguments);
   CHECK_MESSAGE(outcome.status == 2, outcome.err);
   return outcome.err;
+}
+
+/// A column of log.csv, without its empty cells.
+inline std::vector<double> logged(const fs::path& run, const std::string& name) {
+  const std::string text = text_of(run / "log.csv");
+  const std::vector<std::string> header = split_list(text.substr(0, text.find('\n')));
+  const size_t column = std::ranges::find(header, name) - header.begin();
+  std::vector<double> values;
+  for (size_t at = text.find('\n') + 1; at < text.size(); at = text.find('\n', at) + 1) {
+    const std::string cell = split_list(text.substr(at, text.find('\n', at) - at)).at(column);
+    if (!cell.empty()) values.push_back(std::stod(cell));
+  }
+  return values;
 }
 
 struct Animals : TempDir {

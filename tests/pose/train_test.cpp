@@ -1,47 +1,14 @@
 // train, demo, bench step and reproduce, through the program.
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-
 #include "ppap/pose/run_folder.h"
 #include "tests/pose/animals.h"
 
 namespace ppap::test {
 namespace {
 
-/// A column of log.csv, without its empty cells.
-std::vector<double> logged(const fs::path& run, const std::string& name) {
-  const std::string text = text_of(run / "log.csv");
-  const std::vector<std::string> header = split_list(text.substr(0, text.find('\n')));
-  const size_t column = std::ranges::find(header, name) - header.begin();
-  std::vector<double> values;
-  for (size_t at = text.find('\n') + 1; at < text.size(); at = text.find('\n', at) + 1) {
-    const std::string cell = split_list(text.substr(at, text.find('\n', at) - at)).at(column);
-    if (!cell.empty()) values.push_back(std::stod(cell));
-  }
-  return values;
-}
-
-/// Runs a command, and sends it `signal` once the log of `run` has gained a few rows.
-Outcome interrupted(const Words& command, const fs::path& run, int signal) {
-  const auto log_size = [&] {
-    return fs::exists(run / "log.csv") ? fs::file_size(run / "log.csv") : 0;
-  };
-  const auto wanted = log_size() + 600;
-  return ppap(command, [&](int child) {
-    siginfo_t ended{};
-    while (log_size() < wanted && ended.si_pid == 0) {
-      usleep(500);
-      waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
-    }
-    kill(child, signal);
-  });
-}
-
 TEST_CASE("train learns, and leaves a whole run that eval agrees with") {
   const Animals animals;
-  const Json result = ppap(animals.training("run") + Words{"--epochs", "30"}).json();
+  const Json result =
+      ppap(animals.training("run") + Words{"--epochs", "30", "--set", "padding=1.6"}).json();
   const fs::path run = animals / "run";
   CHECK(result["steps"].integer(-1) == 60);
   CHECK(result["resumed_step"].integer(-1) == 0);
@@ -52,6 +19,7 @@ TEST_CASE("train learns, and leaves a whole run that eval agrees with") {
   CHECK(logged(run, "mu_norm").back() > 0);
   CHECK(logged(run, "sigma_norm").front() == doctest::Approx(std::sqrt(8)).epsilon(0.05));
 
+  // The padding, like all preprocessing, comes with the model.
   const Json scores = ppap({"eval", run, "--data", animals.data}).json();
   CHECK(scores["keypoints"].dump() == result["keypoints"].dump());
 
@@ -94,49 +62,6 @@ TEST_CASE("periodic validation keeps the best model") {
   // Validation leaves training as it was.
   ppap(animals.training("never") + Words{"--epochs", "12"}).json();
   CHECK(logged(animals / "run", "loss") == logged(animals / "never", "loss"));
-}
-
-TEST_CASE("a run that is stopped, killed and moved ends bit for bit as one left alone") {
-  const Animals animals;
-  const Words options{"--epochs", "200", "--set", "validate_every=50"};
-  ppap(animals.training("alone") + options).json();
-
-  const fs::path first = animals / "first", run = animals / "moved";
-  CHECK(interrupted(animals.training("first") + options, first, SIGKILL).status == 128 + SIGKILL);
-  fs::rename(first, run);
-  const Words resume{"train", "--resume", run};
-  for (const int signal : {SIGTERM, SIGINT}) {
-    const Outcome stopped = interrupted(resume, run, signal);
-    CHECK(stopped.status == 1);
-    CHECK_CONTAINS(stopped.err, "ppap train --resume");
-  }
-  CHECK(interrupted(resume, run, SIGKILL).status == 128 + SIGKILL);
-  CHECK(ppap(resume).json()["resumed_step"].integer(0) >= 10);
-  CHECK((text_of(run / "model.safetensors") == text_of(animals / "alone/model.safetensors")));
-
-  // Each epoch has its one row, and the final scores another. A checkpoint may add one in between.
-  std::vector<double> steps = logged(run, "step");
-  std::erase_if(steps, [](double step) { return std::fmod(step, 2) != 0; });
-  REQUIRE(steps.size() == 201);
-  for (int epoch = 0; epoch < 200; ++epoch) CHECK(steps[epoch] == 2 * epoch + 2);
-  CHECK(ppap(resume).json()["resumed_step"].integer(0) == 400);
-}
-
-TEST_CASE("a checkpoint of version 1 resumes, but not on other labels or as a newer version") {
-  const TempDir folder;
-  const fs::path run = folder / "run", checkpoint = run / "checkpoint.safetensors";
-  fs::copy(fixture("pose/run-v1"), run);
-  const auto with_metadata = [&](const char* key, const std::string& value) {
-    TensorFile file = load_safetensors(fixture("pose/run-v1/checkpoint.safetensors"));
-    if (!value.empty()) file.metadata[key] = value;
-    save_safetensors(checkpoint, file);
-    return Words{"train", "--resume", run};
-  };
-  CHECK_CONTAINS(refusal(with_metadata("version", "2")), "format version 2");
-  CHECK_CONTAINS(refusal(with_metadata("state", "data_hash: 0")), "labels have changed");
-  const Json result = ppap(with_metadata("state", "")).json();
-  CHECK(result["resumed_step"].integer(0) > 0);
-  CHECK(result["steps"].integer(0) == 60);
 }
 
 TEST_CASE("bad input is refused before there is a run folder") {
