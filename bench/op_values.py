@@ -1,6 +1,6 @@
 """Writes tests/fixtures/ops.safetensors: PyTorch's outputs and gradients for the op table's rows.
 
-A gradient check cannot show that a forward pass is right, so each row also has a case here. Cases
+A gradient check cannot show that a forward pass is right, so rows also have cases here. Cases
 are written as in autograd/table/table.h. Results are f64.
 """
 

@@ -1,9 +1,9 @@
 """Writes what the tests of pose model files compare with, into tests/fixtures/pose.
 
-    clamp-{vit,resnet}.pth  small random CLAMP models, laid out as its authors' code saves them
-    merges.txt              the vocabulary for those
-    expected.safetensors    `images`, and the twin's flip-tested heatmaps for each of those models
-                            and for model-v1.safetensors, which `ppap train` wrote
+clamp-{vit,resnet}.pth  small random CLAMP models, laid out as its authors' code saves them
+merges.txt              the vocabulary for those
+expected.safetensors    `images`, and the twin's flip-tested heatmaps for each of those models
+                        and for model-v1.safetensors, which `ppap train` wrote
 """
 
 from dataclasses import replace

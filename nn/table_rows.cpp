@@ -1,4 +1,6 @@
 // The op table's rows for layers, losses and optimisers. See autograd/table/table.h.
+#include "nn/table_rows.h"
+
 #include "autograd/table/rows.h"
 #include "nn/losses.h"
 #include "nn/optimizer.h"
@@ -6,25 +8,6 @@
 
 namespace ppap::table {
 namespace {
-
-/// A row's `build`, from a function that makes the layer. Its weights are then drawn anew, so that
-/// no bias is 0 and no scale is 1. The word "eval" turns training off.
-std::function<Op(Case&)> layer(Op (*make)(const Scope&, const Case&)) {
-  return [make](Case& made) -> Op {
-    const auto params = std::make_shared<Params>(made.device(), made.dtype());
-    params->training = !made.has("eval");
-    const Op op = make(params->root(), made);
-    Source weights;
-    for (const auto& [name, weight] : params->state()) {
-      const char* marks = weight.rank() > 1 ? "weight" : "scale=0.5";
-      if (weight.rank() == 1 && !name.ends_with("bias")) marks = "positive";
-      weights.tensors[name] = made.draw(name, weight.shape(), marks);
-    }
-    params->load(weights);
-    for (const Parameter& parameter : params->all()) made.adopt(parameter.name, parameter.value);
-    return [params, op](const Case& c) { return op(c); };
-  };
-}
 
 template <class Layer>
 Op applied_to_x(Layer made) {
@@ -69,6 +52,24 @@ Row optimiser(const char* name, OptimizerOptions::Rule rule) {
 }
 
 }  // namespace
+
+std::function<Op(Case&)> layer(Op (*make)(const Scope&, const Case&)) {
+  return [make](Case& made) -> Op {
+    const auto params = std::make_shared<Params>(made.device(), made.dtype());
+    params->training = !made.has("eval");
+    const Op op = make(params->root(), made);
+    Source weights;
+    for (const auto& [name, weight] : params->state()) {
+      const char* marks = weight.rank() > 1 ? "weight" : "scale=0.5";
+      if (weight.rank() == 1 && !name.ends_with("bias")) marks = "positive";
+      weights.tensors[name] =
+          is_real(weight.dtype()) ? made.draw(name, weight.shape(), marks) : copy_of(weight);
+    }
+    params->load(weights);
+    for (const Parameter& parameter : params->all()) made.adopt(parameter.name, parameter.value);
+    return [params, op](const Case& c) { return op(c); };
+  };
+}
 
 std::vector<Row> layer_rows() {
   return {

@@ -1,5 +1,6 @@
 // From a line of text to tensors, and one run of an op on them.
 #include <charconv>
+#include <numeric>
 
 #include "autograd/table/rows.h"
 #include "tensor/philox.h"
@@ -24,9 +25,16 @@ double parse_number(const std::string& text) {
 
 /// "[2,3]" or "(2,3)"
 Shape parse_sizes(const std::string& text) {
+  require_input(text.ends_with(text[0] == '[' ? ']' : ')'), "'{}' is not closed; write [2,3]",
+                text);
   Shape sizes;
   for (std::string rest = text.substr(1, text.size() - 2); !rest.empty();) {
-    sizes.push_back(parse_number(take(rest, ',')));
+    const std::string piece = take(rest, ',');
+    const double size = parse_number(piece);
+    require_input(!piece.empty() && size == std::floor(size) && size < 1e9 &&
+                      size > (text[0] == '[' ? -1 : -1e9),
+                  "'{}' in {} is not a size", piece, text);
+    sizes.push_back(size);
   }
   return sizes;
 }
@@ -36,6 +44,9 @@ std::map<std::string, double> parse_marks(std::string text) {
   while (!text.empty()) {
     std::string value = take(text, ':');
     const std::string name = take(value, '=');
+    const std::string known = " wide frozen state weight positive scale shift below u8 ";
+    require_input(known.find(" " + name + " ") != std::string::npos, "':{}' is not one of:{}", name,
+                  known);
     marks[name] = parse_number(value);
   }
   return marks;
@@ -88,7 +99,10 @@ Case::Case(const Row& row, const std::string& text, Setting setting, TensorMap g
     std::string value = take(marks, ':');
     const std::string name = take(value, '=');
     if (value.starts_with('[')) {
-      add_input(name, parse_sizes(value), marks);
+      const Shape shape = parse_sizes(value);
+      require_input(std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies()) <= 0x1p30,
+                    "{} has more than 2^30 elements", value);
+      add_input(name, shape, marks);
     } else if (value.starts_with('(')) {
       lists_[name] = parse_sizes(value);
     } else {
@@ -101,6 +115,11 @@ Case::Case(const Row& row, const std::string& text, Setting setting, TensorMap g
 
 Tensor Case::operator[](const std::string& name) const {
   return arguments_.contains(name) ? arguments_.at(name) : Tensor();
+}
+
+const Shape& Case::list(const std::string& name) const {
+  require_input(lists_.contains(name), "needs a list such as {}=(1,0)", name);
+  return lists_.at(name);
 }
 
 double Case::number(const std::string& name, double otherwise) const {

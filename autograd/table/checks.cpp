@@ -61,7 +61,11 @@ const Row& find_row(const std::string& name) {
   reject("no op or layer is called '{}'. Choose from:{}", name, names);
 }
 
-Verdict compare(const TensorMap& got, const TensorMap& expected, double tolerance) {
+Verdict compare(const TensorMap& got, const TensorMap& expected, double tolerance, double floor) {
+  double largest = 1e-12;
+  for (const auto& [name, tensor] : expected) {
+    largest = std::max(largest, largest_magnitude(tensor.values<double>()));
+  }
   Verdict verdict;
   for (const auto& [name, tensor] : got) {
     if (!expected.contains(name)) return {INFINITY, name + " was not expected"};
@@ -70,13 +74,9 @@ Verdict compare(const TensorMap& got, const TensorMap& expected, double toleranc
       return {INFINITY, fmt::format("{} has shape {}, expected {}", name, tensor.shape(), shape)};
     }
     const auto ours = tensor.values<double>(), theirs = expected.at(name).values<double>();
-    double scale = largest_magnitude(theirs);
     // Terms that cancel, as for the bias of attention's keys, are as large as the other results.
-    if (scale < 1e-12) {
-      for (const auto& other : expected) {
-        scale = std::max({scale, 1e-12, largest_magnitude(other.second.values<double>())});
-      }
-    }
+    const double own_largest = largest_magnitude(theirs);
+    const double scale = own_largest < 1e-12 ? largest : std::max(own_largest, floor * largest);
     double widest = 0;
     size_t at = 0;
     for (size_t i = 0; i < ours.size(); ++i) {
@@ -113,7 +113,8 @@ Verdict compare_with_f64(const Row& row, const std::vector<Setting>& settings) {
   Verdict verdict;
   for (const char* text : row.cases) {
     std::map<DType, Reference> references;  // each type rounds the inputs in its own way
-    for (const Setting& setting : settings) {
+    for (Setting setting : settings) {
+      if (row.is_model) setting.dtype = wide(setting.dtype);
       const auto check = [&] {
         const Instructions instructions(setting.instruction_set);
         Reference& reference = references[setting.dtype];
@@ -124,10 +125,26 @@ Verdict compare_with_f64(const Row& row, const std::vector<Setting>& settings) {
           reference = {sample.values(),
                        Case(row, text, {.dtype = DType::f64}, sample.values()).run()};
         }
-        return compare(results, reference.results, row.roundings * tolerance_for(setting.dtype));
+        return compare(results, reference.results, row.roundings * tolerance_for(setting.dtype),
+                       row.is_model ? 0.01 : 0);
       };
       verdict.merge(catching(check), fmt::format("{} '{}' ({}): ", row.name, text, setting.str()));
     }
+  }
+  return verdict;
+}
+
+Verdict check_kernel(const Row& row, const Op& kernel, const Setting& setting) {
+  const NoGrad no_grad;
+  Verdict verdict;
+  for (const char* text : row.cases) {
+    const auto check = [&] {
+      Case sample({.op = kernel}, text, setting);
+      const Tensor expected = Case(row, text, {.dtype = DType::f64}, sample.values()).forward();
+      return compare({{"output", sample.forward()}}, {{"output", expected}},
+                     row.roundings * tolerance_for(setting.dtype));
+    };
+    verdict.merge(catching(check), fmt::format("'{}': ", text));
   }
   return verdict;
 }

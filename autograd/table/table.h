@@ -45,6 +45,10 @@ struct Row {
   Flops (*flops)(const Case&, const Tensor& output) = nullptr;
   /// Scales the tolerance against f64, for a row that chains several roundings.
   double roundings = 1;
+  /// A whole model is compared in f32 where bf16 is asked for, as its ReLUs would take other
+  /// branches than in f64. Its gradients differ greatly in size, so each is measured against at
+  /// least a hundredth of the largest.
+  bool is_model = false;
 };
 
 /// All rows. Add yours with `rows().push_back(...)`.
@@ -90,7 +94,7 @@ class Case {
   double number(const std::string& name, double otherwise = 0) const;
   int integer(const std::string& name, int otherwise = 0) const { return number(name, otherwise); }
   bool has(const std::string& name) const { return numbers_.contains(name); }
-  const Shape& list(const std::string& name) const { return lists_.at(name); }
+  const Shape& list(const std::string& name) const;
   Device device() const { return setting_.device; }
   DType dtype() const { return setting_.dtype; }
 
@@ -125,11 +129,15 @@ class Case {
 Verdict check_gradients(const Row& row);
 /// Outputs, gradients and state in each setting, against the CPU's in f64.
 Verdict compare_with_f64(const Row& row, const std::vector<Setting>& settings);
+/// The output alone of another implementation of the row's op, against the row's own in f64.
+Verdict check_kernel(const Row& row, const Op& kernel, const Setting& setting);
 /// Each rejected input must raise its error.
 Verdict check_rejections(const Row& row);
 
 /// The largest difference in each of `got`, as a share of the largest value in its `expected`, must
-/// be within `tolerance`. Integers must be equal.
-Verdict compare(const TensorMap& got, const TensorMap& expected, double tolerance);
+/// be within `tolerance`. That value counts as at least `floor` times the largest in all of
+/// `expected`. Integers must be equal.
+Verdict compare(const TensorMap& got, const TensorMap& expected, double tolerance,
+                double floor = 0);
 
 }  // namespace ppap::table

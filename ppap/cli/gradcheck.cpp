@@ -1,11 +1,13 @@
 // ppap gradcheck: the op table's checks, on the user's own machine.
 #include "autograd/table/table.h"
 #include "ppap/cli/command.h"
+#include "ppap/cli/model_rows.h"
 
 namespace ppap::cli {
 namespace {
 
 void check(const std::vector<std::string>& names, const Common& common) {
+  for (const table::Row& row : model_rows()) table::rows().push_back(row);
   std::vector<table::Row> rows = names.empty() ? table::rows() : std::vector<table::Row>();
   for (const std::string& name : names) rows.push_back(table::find_row(name));
   const auto [device, dtype] = common.compute();
@@ -20,6 +22,7 @@ void check(const std::vector<std::string>& names, const Common& common) {
     text += fmt::format("{:<20}{:>6}{:>16.1e}{:>18.1e}", row.name, row.cases.size(), verdict.error,
                         kernels.error);
     verdict.merge(kernels);
+    text += row.is_model && dtype == DType::bf16 ? " (f32)" : "";
     text += verdict.passed() ? "\n" : "  FAILED\n";
     if (!verdict.passed()) say("{}", verdict.failure);
     (verdict.passed() ? passed : failed).push_back(row.name);
@@ -33,7 +36,7 @@ void add_gradcheck(Command ppap) {
   const Command command =
       ppap.add("gradcheck", "Check gradients against finite differences, and kernels against f64");
   auto& names = command.keep<std::vector<std::string>>();
-  command.option("NAME", names, "Ops, layers or losses, such as conv2d; by default all");
+  command.option("NAME", names, "Ops, layers, losses or models, such as conv2d; by default all");
   command.run([&](const Common& common) { check(names, common); });
 }
 

@@ -1,6 +1,6 @@
 // The checks themselves: each must catch a planted fault, and say where it is.
 #include "autograd/ops.h"
-#include "autograd/table/table.h"
+#include "autograd/table/timing.h"
 #include "tests/support.h"
 
 namespace ppap::table {
@@ -98,6 +98,35 @@ TEST_CASE("a kernel that ignores strides, or overwrites where it should add, is 
                        .cases = {"x=[3,4]"}};
   CHECK_CONTAINS(compare_with_f64(overwrites, every_usage({}, DType::f32)).failure,
                  "used twice): gradient of x");
+}
+
+TEST_CASE("a race times a right kernel, and reports a wrong one instead") {
+  Row row = find_row("matmul");
+  row.cases = {"a=[3,4] b=[4,5]"};
+  row.bench = {"a=[3,7] b=[7,5]"};
+  const auto pairs_only = [](const Case& c) {
+    const int64_t even = c["a"].size(1) / 2 * 2;
+    return matmul(slice(c["a"], 1, 0, even), slice(c["b"], 0, 0, even));
+  };
+  const auto by_sums = [](const Case& c) { return sum(reshape(c["a"], {3, -1, 1}) * c["b"], 1); };
+  const Race result = race(row, {{"pairs only", pairs_only}, {"by sums", by_sums}}, {}, 0);
+  CHECK_CONTAINS(result.verdict.failure, "pairs only: 'a=[3,7] b=[7,5]': output at [");
+  CHECK_CONTAINS(result.table, "pairs only          WRONG on 'a=[3,7] b=[7,5]': output at [");
+  CHECK(result.table.find("GFLOP/s", result.table.find("by sums")) != std::string::npos);
+}
+
+TEST_CASE("a pass counts the products or bytes that it needs") {
+  const auto amounts = [](const char* name, const char* inputs) {
+    std::vector<double> found;
+    for (const Pass& pass : passes_of(inputs)) {
+      found.push_back(Timer(find_row(name), inputs, {}, pass).amount());
+    }
+    return found;
+  };
+  CHECK(amounts("linear", "x=[2,3] weight=[5,3]:weight") == std::vector<double>{60, 60, 60});
+  CHECK(amounts("matmul", "a=[2,3] b=[3,5]") == std::vector<double>{60, 120});
+  CHECK(amounts("add", "a=[10] b=[10]:frozen") == std::vector<double>{120, 80});
+  CHECK(amounts("relu", "x=[10]:frozen") == std::vector<double>{80});
 }
 
 TEST_CASE("an input that should be rejected and is not, is reported") {

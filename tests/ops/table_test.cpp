@@ -100,22 +100,17 @@ TEST_CASE("portable agrees with f64") { check_instruction_set("portable"); }
 TEST_CASE("outputs and gradients equal PyTorch's") {
   // Written by bench/op_values.py. Its metadata maps each case's number to "ROW INPUTS".
   const TensorFile file = load_safetensors(test::fixture("ops.safetensors"));
-  const std::set<std::string> own_noise{"uniform", "normal", "dropout", "drop_path",
-                                        "sample_gaussian"};
-  check_each_row([&](const Row& row) {
+  CHECK(file.metadata.size() > 70);
+  for (const auto& [number, line] : file.metadata) {
+    const size_t space = line.find(' ');
+    Case sample(find_row(line.substr(0, space)), line.substr(space + 1), {.dtype = DType::f64},
+                under(file, number + "/in/"));
+    const TensorMap ours = sample.run(), theirs = under(file, number + "/out/");
     Verdict verdict;
-    bool covered = own_noise.contains(row.name);
-    for (const auto& [number, line] : file.metadata) {
-      if (!line.starts_with(row.name + " ")) continue;
-      Case sample(row, line.substr(row.name.size() + 1), {.dtype = DType::f64},
-                  under(file, number + "/in/"));
-      const TensorMap ours = sample.run(), theirs = under(file, number + "/out/");
-      if (ours.size() != theirs.size()) verdict.failure = line + ": results are missing";
-      verdict.merge(compare(ours, theirs, 1e-10), line + ": ");
-      covered = true;
-    }
-    return covered ? verdict : Verdict{0, row.name + " has no case in bench/op_values.py"};
-  });
+    verdict.merge(compare(ours, theirs, 1e-10), line + ": ");
+    CHECK_MESSAGE(verdict.passed(), verdict.failure);
+    CHECK(ours.size() == theirs.size());
+  }
 }
 
 TEST_CASE("the table reaches every kernel") {

@@ -1,4 +1,4 @@
-#include "bench/peaks.h"
+#include "autograd/table/peaks.h"
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 #include "tensor/tensor.h"
 #include "tensor/threads.h"
 
-namespace ppap::bench {
+namespace ppap::table {
 namespace {
 
 constexpr int64_t rounds = 4'000'000;
@@ -76,4 +76,4 @@ double peak_bandwidth() {
          });
 }
 
-}  // namespace ppap::bench
+}  // namespace ppap::table
