@@ -136,6 +136,10 @@ Stored read_with_stb(std::string_view bytes, bool with_pixels) {
   if (height < 0 && height != INT32_MIN) height = -height;  // a BMP stored from the top down
   check_size(width, height, bytes.size());
   if (bytes.starts_with("\x89PNG")) stored.orientation = png_orientation(bytes);
+  if (bytes.starts_with("BM") && bytes.size() > 30 && bytes[14] >= 40) {
+    const size_t bits = size_t{unsigned_bytes(bytes)[28]} * width * height;
+    require_input(bits / 8 < bytes.size(), "is cut off; replace it");  // stb would fill in black
+  }
   if (!with_pixels) return stored;
 
   const std::unique_ptr<uint8_t, void (*)(void*)> pixels(

@@ -166,13 +166,14 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
     for (const char byte : text) ids.push_back(static_cast<uint8_t>(byte));
     return ids;
   }
-  const std::string normal = lower_case(text::composed(text));
-  for (std::string_view rest = normal; !rest.empty();) {
+  for (std::string_view rest = text; !rest.empty();) {
+    // The start and end tokens may be spelled out in the text.
     size_t mark = rest.find("<|");
     const auto is_at = [&](std::string_view word) { return rest.substr(mark).starts_with(word); };
     while (mark != rest.npos && !is_at(kStartText) && !is_at(kEndText))
       mark = rest.find("<|", mark + 1);
-    for (std::string_view words = rest.substr(0, mark); !words.empty();) {
+    const std::string normal = lower_case(text::composed(rest.substr(0, mark)));
+    for (std::string_view words = normal; !words.empty();) {
       merges_->encode_piece(take_piece(words), ids);
     }
     if (mark == rest.npos) break;

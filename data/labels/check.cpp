@@ -42,6 +42,9 @@ void check_pictures(PoseSet& set, bool decode, FileNotes& notes, Findings& findi
   }
 }
 
+// Not NaN, nor one of the huge values that some tools write for a missing point.
+bool is_position(double value) { return std::abs(value) < 1e9; }
+
 // Points lie inside an animal's outline, so the box gets a margin, and a least size.
 Box box_around(const Pose& pose) {
   const Box tight = bounds(pose);
@@ -78,7 +81,8 @@ std::vector<std::string> numbered_names(size_t count) {
 }
 
 Keypoint label(std::optional<double> x, std::optional<double> y, double flag) {
-  if (!x || !y || !std::isfinite(*x + *y) || !(flag > 0) || (*x == -1 && *y == -1)) return {};
+  if (!x || !y || !is_position(*x) || !is_position(*y) || !(flag > 0) || (*x == -1 && *y == -1))
+    return {};
   return {{*x, *y}, flag};
 }
 
@@ -86,7 +90,9 @@ Box read_box(const json::Value& numbers) {
   const auto items = numbers.items();
   if (items.size() != 4) return {};
   const auto at = [&](int i) { return items[i].number().value_or(NAN); };
-  return std::isfinite(at(0) + at(1) + at(2) + at(3)) ? Box{at(0), at(1), at(2), at(3)} : Box{};
+  return std::ranges::all_of(std::array{at(0), at(1), at(2), at(3)}, is_position)
+             ? Box{at(0), at(1), at(2), at(3)}
+             : Box{};
 }
 
 std::vector<IndexPair> read_pairs(const json::Value& list, const std::vector<int>& order,

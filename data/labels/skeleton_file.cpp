@@ -40,6 +40,13 @@ void for_each_keypoint(const Skeleton& skeleton, const json::Value& value, const
 // New names are read afresh. What the labels told, and the names could not, stays.
 void rename(Skeleton& skeleton, const json::Value& value) {
   std::vector<std::string> names = skeleton.names;
+  // Label files may order named keypoints differently, so a list could rename the wrong ones.
+  const auto is_number = [](const std::string& name) {
+    return text::number(name) || name.starts_with("point ");
+  };
+  require_input(!value.is_array() || std::ranges::all_of(names, is_number),
+                "the labels have names, so give a map from old to new, such as {{{}: new_name}}",
+                names[0]);
   for_each_keypoint(skeleton, value,
                     [&](int k, std::string_view name) { names[k] = text::composed(name); });
   const Skeleton old = std::exchange(skeleton, skeleton_from_names(names));

@@ -126,6 +126,8 @@ TEST_CASE("bad images are refused with their cause") {
   CHECK_CONTAINS(message({"II*\0....", 8}), "ffmpeg -i IN.tif OUT.png");
   CHECK_CONTAINS(message(jpeg.substr(0, jpeg.size() - 60)), "damaged JPEG");
   CHECK_CONTAINS(message(png.substr(0, 500)), "cut off");
+  const std::string bmp(map_file(fixture("data/images/rgb.bmp")).bytes);
+  CHECK_CONTAINS(message(bmp.substr(0, 150)), "cut off");
   const auto declaring = [&](const char* size) {
     return std::string(jpeg).replace(jpeg.find("\xFF\xC2") + 5, 4, size);
   };

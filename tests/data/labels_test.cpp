@@ -300,6 +300,9 @@ TEST_CASE("YOLO: Roboflow's and CVAT's layouts, with two or three values a point
   CHECK(!check_pose(cvat, "labels/val/b.txt", "0 .5 .5 .5 .25 0 0 1.25 .5", {{}, {{250, 50}, 2}})
              .mirror);
 
+  write_file(project / "skeleton.yaml", "names: [earL, earR]");
+  CHECK(read_for_scoring(project.path).splits[0].skeleton.mirror);
+  fs::remove(project / "skeleton.yaml");
   const char* sleap =
       "val: val.txt\nkpt_shape: [2, 2]\nflip_idx: [0, 1]\nnode_names: [earR, earL]\nskeleton: [[0, "
       "1]]\n";
@@ -323,7 +326,8 @@ TEST_CASE("a skeleton file overrides what is inferred") {
     write_file(project / "skeleton.yaml", yaml);
     return project.read("x.json", coco(kAnimal)).splits[0].skeleton;
   };
-  CHECK(with("names: [earL, earR]").flip_pairs == Pairs{{0, 1}});
+  CHECK(with("names: {nose: earL, tail: earR}").flip_pairs == Pairs{{0, 1}});
+  CHECK_CONTAINS(message_of<InputError>([&] { with("names: [a, b]"); }), "give a map");
   const Skeleton skeleton = with(
       "sigmas: {tail: 0.1}\nnames: {nose: a}\nprompts: {a: tip of the nose}\n"
       "flip_pairs: [[tail, a]]\nedges: [[a, tail]]\nupper_body: [tail]\n");

@@ -35,7 +35,7 @@ TEXTS = [
     "\u732b\u306e\u5199\u771f \ud55c\uad6d\uc5b4 \u043a\u043e\u0442 "
     "\u0915\u0941\u0924\u094d\u0924\u093e",
     "\U0001f415\u200d\U0001f9ba!! \ufb01sh \u200b\x1c\x7f\u00ad",
-    "end!<|endoftext|>again <|startoftext|> <|other|>",
+    "end!<|endoftext|>again <|startoftext|> <|other|> <|EndOfText|>",
     "aaaaaaaaaaaaaaaaa banananana",
     "",
 ]
