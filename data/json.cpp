@@ -115,7 +115,7 @@ std::span<const Value::Member> Value::members() const {
 }
 
 const Value& Value::operator[](std::string_view key) const {
-  static const Value absent;
+  static const Value absent{};
   for (const Member& member : members()) {
     if (member.key.string() == key) return member.value;
   }

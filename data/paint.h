@@ -22,8 +22,7 @@ inline Colour mix(Colour a, Colour b, double share) {
 
 inline void paint_pixel(uint8_t* pixel, Colour colour, double cover = 1) {
   for (const double channel : {colour.red, colour.green, colour.blue}) {
-    *pixel =
-        static_cast<uint8_t>(*pixel + cover * (std::clamp(channel, 0.0, 255.0) - *pixel) + 0.5);
+    *pixel = std::lrint(*pixel + cover * (std::clamp(channel, 0.0, 255.0) - *pixel));
     ++pixel;
   }
 }

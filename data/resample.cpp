@@ -36,8 +36,8 @@ struct Axis {
     std::vector<Taps> result(count);
     for (int i = 0; i < count; ++i) {
       const double centre = (skip + i + 0.5) * scale;
-      const int first = std::max(0, static_cast<int>(centre - 2 * stretch + 0.5));
-      const int end = std::min(from, static_cast<int>(centre + 2 * stretch + 0.5));
+      const int first = std::max<int>(0, std::floor(centre - 2 * stretch + 0.5));
+      const int end = std::min<int>(from, std::floor(centre + 2 * stretch + 0.5));
       const auto weight = [&](int j) { return cubic((j - centre + 0.5) * (1 / stretch)); };
       double total = 0;
       for (int j = first; j < end; ++j) total += weight(j);

@@ -190,7 +190,7 @@ class CocoReader {
 };
 
 std::string split_name(const fs::path& file) {
-  const std::string folder = file.parent_path().filename();
+  std::string folder = file.parent_path().filename();
   std::string name = file.stem();
   if (name == "_annotations.coco") return folder;  // Roboflow
   if (folder.starts_with("ak_P")) return folder + "/" + name;

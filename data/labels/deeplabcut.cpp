@@ -21,7 +21,7 @@ struct Row {
 std::vector<Row> read_rows(std::string_view bytes) {
   const std::vector<std::string_view> lines = text::lines(bytes);
   std::vector<Row> rows;
-  size_t separator = 0;
+  char separator = 0;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (separator == 0) {
       const size_t end = std::min(lines[i].find_first_of(",;\t"), lines[i].size());
