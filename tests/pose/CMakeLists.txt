@@ -1,10 +1,6 @@
 ppap_test(pose SOURCES twin_test.cpp model_test.cpp LIBRARIES ppap::pose)
 ppap_test(pose_commands SOURCES train_test.cpp predict_test.cpp resume_test.cpp LABEL pose
   LIBRARIES ppap::pose test_program)
-if(mpirun)
-  list(JOIN mpirun "\",\"" words)
-  set_source_files_properties(resume_test.cpp PROPERTIES COMPILE_DEFINITIONS PPAP_MPIRUN="${words}")
-endif()
 
 add_test(NAME "pose: six kills leave the model and log as they were"
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

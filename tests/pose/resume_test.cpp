@@ -50,6 +50,10 @@ struct LongRun : Animals {
     ppap(start("alone")).json();
     CHECK((text_of(run / "model.safetensors") == text_of(path / "alone/model.safetensors")));
   }
+  void edit_recipe(const std::string& line, const std::string& replacement) const {
+    std::string recipe = text_of(run / "recipe.yaml");
+    write_file(run / "recipe.yaml", recipe.replace(recipe.find(line), line.size(), replacement));
+  }
   fs::path run = path / "run", newest = run / "checkpoint.safetensors";
   Words resume{"train", "--resume", run};
 };
@@ -105,12 +109,29 @@ TEST_CASE("a picture that vanishes stops the run, which goes on once it is back"
   it.check_as_if_left_alone();
 }
 
+TEST_CASE("the best model is kept, across a resume, when training then goes wrong") {
+  const LongRun it;
+  // Sigmas so wide that even this model has an AP.
+  write_file(it / "loose.yaml", "sigmas: 0.25");
+  const auto stop = [](int child) { kill(child, SIGTERM); };
+  ppap(it.start() + Words{"--skeleton", it / "loose.yaml"},
+       after_some_steps(it.run, stop, "model.safetensors"));
+  const std::string best = text_of(it.run / "model.safetensors");
+  it.edit_recipe("weight_decay: 2.5e-05", "weight_decay: 100");
+
+  const Json result = ppap(it.resume).json();
+  const std::vector<double> scores = logged(it.run, "AP");
+  REQUIRE(scores.size() == 4);
+  CHECK(scores.back() < scores.front());
+  CHECK(result["AP"].number(-1) == doctest::Approx(std::ranges::max(scores)));
+  CHECK((text_of(it.run / "model.safetensors") == best));
+}
+
 TEST_CASE("a run that diverges names the term and stops, leaving its last good checkpoint") {
   const LongRun it;
   interrupted(it.start(), it.run, SIGTERM);
-  const std::string good = text_of(it.newest), recipe = text_of(it.run / "recipe.yaml");
-  std::string wild = recipe;
-  write_file(it.run / "recipe.yaml", wild.replace(wild.find("\nbeta: 1e-05"), 12, "\nbeta: 1e300"));
+  const std::string good = text_of(it.newest);
+  it.edit_recipe("beta: 1e-05", "beta: 1e300");
   const Outcome outcome = ppap(it.resume);
   CHECK(outcome.status == 1);
   CHECK_CONTAINS(outcome.err, "not finite (gradient_norm, loss)");
@@ -140,21 +161,18 @@ TEST_CASE("a checkpoint of version 1 resumes, but not on other labels or as a ne
   CHECK(result["steps"].integer(0) == 60);
 }
 
-#ifdef PPAP_MPIRUN
-
 /// Each rank writes its process id to `folder`/rankN.
 Outcome on_ranks(int count, const fs::path& folder, const Words& arguments,
                  const std::function<void(int)>& meanwhile = {}) {
-  // What follows the variables is a program for `env` to start ppap through.
-  std::vector<std::string> launcher{"ASAN_OPTIONS=detect_leaks=0", PPAP_MPIRUN};
+  std::vector<std::string> launcher = as_ranks(count);
   launcher.insert(launcher.end(),
-                  {"-n", std::to_string(count), "sh", "-c",
-                   R"(echo $$ > "$0/rank$OMPI_COMM_WORLD_RANK"; exec "$@")", folder});
+                  {"sh", "-c", R"(echo $$ > "$0/rank$OMPI_COMM_WORLD_RANK"; exec "$@")", folder});
   return run_ppap(arguments + Words{"--threads", "1", "--device", "cpu", "--json"}, launcher,
                   meanwhile);
 }
 
 TEST_CASE("2 and 3 ranks train and score as one process does") {
+  if (as_ranks(2).empty()) SKIP("built without MPI");
   // A last batch of one leaves ranks with no sample, and so do two batches to score.
   const Animals animals(5, 7);
   const Words options{"--precision", "f32", "--set", "learning_rate=1e-3"};
@@ -177,6 +195,7 @@ TEST_CASE("2 and 3 ranks train and score as one process does") {
 }
 
 TEST_CASE("a killed rank ends the job, which resumes on another number of ranks") {
+  if (as_ranks(2).empty()) SKIP("built without MPI");
   const LongRun it;
   const auto signal_rank = [&](const char* rank, int signal) {
     const auto send = [&it, rank, signal](int) { kill(std::stoi(text_of(it / rank)), signal); };
@@ -190,10 +209,6 @@ TEST_CASE("a killed rank ends the job, which resumes on another number of ranks"
   CHECK(ppap(it.resume).json()["resumed_step"].integer(0) == step);
   it.check_each_epoch_is_logged_once();
 }
-
-#else
-TEST_CASE("training and scoring on several ranks") { SKIP("built without MPI"); }
-#endif
 
 }  // namespace
 }  // namespace ppap::test

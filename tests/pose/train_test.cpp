@@ -51,16 +51,11 @@ TEST_CASE("a time budget becomes a step count, which is saved") {
   CHECK(logged(animals / "run", "step").back() == result["steps"].integer(0));
 }
 
-TEST_CASE("periodic validation keeps the best model") {
+TEST_CASE("periodic validation leaves training as it was") {
   const Animals animals;
-  const Words options{"--epochs", "12", "--set", "validate_every=2"};
-  const Json result = ppap(animals.training("run") + options).json();
-  const std::vector<double> scores = logged(animals / "run", "AP");
-  CHECK(scores.size() == 6);
-  CHECK(result["AP"].number(-1) == doctest::Approx(std::ranges::max(scores)));
-
-  // Validation leaves training as it was.
+  ppap(animals.training("run") + Words{"--epochs", "12", "--set", "validate_every=2"}).json();
   ppap(animals.training("never") + Words{"--epochs", "12"}).json();
+  CHECK(logged(animals / "run", "AP").size() == 6);
   CHECK(logged(animals / "run", "loss") == logged(animals / "never", "loss"));
 }
 
