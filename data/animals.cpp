@@ -172,9 +172,9 @@ void paint_landscape(Image& image, const Box& animal, Rng& rng) {
   const Colour leaves = varied({75, 125, 75}, 20, rng);
   const double horizon = animal.y + rng.uniform(-0.2, 0.55) * animal.height;
   const uint32_t key = rng.below(1 << 30);
-  for (int x = 0; x < kWidth; ++x) {
+  for (int x = 0; x < image.width; ++x) {
     const double skyline = horizon + 30 * (noise({x / 70.0, 0}, key) - 0.5);
-    for (int y = 0; y < kHeight; ++y) {
+    for (int y = 0; y < image.height; ++y) {
       const double blotch = noise({x / 34.0, y / 13.0}, key + 1);
       const Colour colour =
           y < skyline ? mix(sky, {245, 245, 250}, blotch * blotch)
@@ -183,7 +183,7 @@ void paint_landscape(Image& image, const Box& animal, Rng& rng) {
     }
   }
   for (int bush = rng.below(6); bush > 0; --bush) {
-    const Point centre{rng.uniform(0, kWidth), horizon + rng.uniform(-8, 16)};
+    const Point centre{rng.uniform(0, image.width), horizon + rng.uniform(-8, 16)};
     const double radius = rng.uniform(6, 17);
     paint(image, {centre, centre + Point{radius, 2}, radius, 0.8 * radius},
           [&](Point pixel, Point) { return (0.7 + 0.6 * noise(0.3 * pixel, key)) * leaves; });
@@ -313,10 +313,11 @@ const Skeleton& generated_skeleton() {
   return skeleton;
 }
 
-GeneratedAnimal generate_animal(uint64_t seed, int index) {
+GeneratedAnimal generate_animal(uint64_t seed, int index, const std::optional<Stage>& stage) {
   Rng rng(seed, kAnimals, 0, index);
-  GeneratedAnimal animal{.image = Image(kWidth, kHeight),
-                         .species = index % static_cast<int>(std::size(kSpecies))};
+  GeneratedAnimal animal{
+      .image = stage ? Image(stage->width, stage->height) : Image(kWidth, kHeight),
+      .species = index % static_cast<int>(std::size(kSpecies))};
   const Species& kind = kSpecies[animal.species];
   const bool mirrored = rng.chance(0.5);
   const Figure figure = lay_out(kind, mirrored, rng);
@@ -329,15 +330,19 @@ GeneratedAnimal generate_animal(uint64_t seed, int index) {
   };
   const Box unit = extent_of(figure, tilted(1), 1);
   const double scale =
-      rng.uniform(0.72, 0.95) * std::min(kWidth / unit.width, kHeight / unit.height);
+      stage ? std::sqrt(stage->share * stage->width * stage->height / unit.area())
+            : rng.uniform(0.72, 0.95) * std::min(kWidth / unit.width, kHeight / unit.height);
   Affine place = tilted(scale);
   place.shift = Point{rng.uniform(1, kWidth - 2 - scale * unit.width),
                       rng.uniform(1, kHeight - 2 - scale * unit.height)} -
                 scale * Point{unit.x, unit.y};
+  if (stage) place.shift = stage->centre - scale * unit.centre();
   animal.pose = place(figure.pose);
   animal.box = extent_of(figure, place, scale);
 
-  paint_landscape(animal.image, animal.box, rng);
+  // On a stage, the horizon stays where it is while the animal moves.
+  paint_landscape(animal.image,
+                  stage ? Box{0, 0.3 * stage->height, 0, 0.3 * stage->height} : animal.box, rng);
   const Colour fur = varied(kind.fur, 18, rng), marks = varied(kind.marks, 12, rng);
   const uint32_t key = rng.below(1 << 30);
   const Affine to_figure = place.inverse();

@@ -44,7 +44,7 @@ void draw_box(Image& image, const Box& box) {
 }
 
 Image pose_tile(const Image& image, const Box& box, const Pose& pose, const Skeleton& skeleton,
-                double threshold, int size) {
+                double threshold, int size, const Pose& labels) {
   // Warping does not filter, so a large view is warped at a multiple of the size and then shrunk.
   const double side = 1.2 * std::max(1.0, box.longer_side());
   const int fine = size * static_cast<int>(std::clamp(std::ceil(side / size), 1.0, 4.0));
@@ -53,6 +53,10 @@ Image pose_tile(const Image& image, const Box& box, const Pose& pose, const Skel
     return Affine{scale, 0, 0, scale, Point{middle, middle} - scale * box.centre()};
   };
   Image tile = resize(warp(image, view(fine), fine, fine), size, size);
+  for (size_t k = 0; k < labels.size(); ++k) {
+    if (!labels[k].labelled()) continue;
+    paint(tile, {view(size)(pose[k]), view(size)(labels[k]), 0.6, 1.6}, Colour{255, 30, 30});
+  }
   draw_pose(tile, view(size)(pose), skeleton, threshold);
   return tile;
 }

@@ -13,8 +13,9 @@ void draw_pose(Image& image, const Pose& pose, const Skeleton& skeleton, double 
 void draw_box(Image& image, const Box& box);
 
 /// A square of `size` pixels that shows `box` and its surroundings, with `pose` drawn on it.
+/// Red lines lead from its keypoints to their `labels`, if any.
 Image pose_tile(const Image& image, const Box& box, const Pose& pose, const Skeleton& skeleton,
-                double threshold = 0, int size = 256);
+                double threshold = 0, int size = 256, const Pose& labels = {});
 
 /// Pictures in a grid, row by row.
 Image contact_sheet(const std::vector<Image>& tiles, int columns = 4);

@@ -223,18 +223,21 @@ std::vector<ImageCheck> check_images(const std::vector<fs::path>& paths, bool de
   return checks;
 }
 
-void write_image(const fs::path& path, const Image& image) {
+std::string encode_image(const Image& image, bool jpeg) {
   std::string bytes;
   const auto append = [](void* to, void* data, int size) {
     static_cast<std::string*>(to)->append(static_cast<const char*>(data), size);
   };
   const uint8_t* pixels = image.pixels.data();
   const int written =
-      has_extension(path, ".jpg .jpeg")
-          ? stbi_write_jpg_to_func(append, &bytes, image.width, image.height, 3, pixels, 90)
-          : stbi_write_png_to_func(append, &bytes, image.width, image.height, 3, pixels, 0);
-  require(written, "{}: cannot encode {} x {} pixels", path.string(), image.width, image.height);
-  write_file(path, bytes);
+      jpeg ? stbi_write_jpg_to_func(append, &bytes, image.width, image.height, 3, pixels, 90)
+           : stbi_write_png_to_func(append, &bytes, image.width, image.height, 3, pixels, 0);
+  require(written, "cannot encode {} x {} pixels", image.width, image.height);
+  return bytes;
+}
+
+void write_image(const fs::path& path, const Image& image) {
+  write_file(path, encode_image(image, has_extension(path, ".jpg .jpeg")));
 }
 
 // Kinds that are not read count too, so that they get a message and are not passed over.
@@ -244,15 +247,7 @@ bool is_image_name(const fs::path& path) {
 }
 
 std::vector<fs::path> images_under(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  for (const fs::path& entry : entries_of(folder)) {
-    if (!is_folder(entry)) {
-      if (is_image_name(entry)) paths.push_back(entry);
-    } else if (!fs::is_symlink(entry)) {
-      for (fs::path& inner : images_under(entry)) paths.push_back(std::move(inner));
-    }
-  }
-  return paths;
+  return files_under(folder, is_image_name);
 }
 
 std::vector<fs::path> list_images(const std::vector<fs::path>& inputs) {

@@ -52,6 +52,8 @@ struct ImageCheck {
 };
 std::vector<ImageCheck> check_images(const std::vector<fs::path>& paths, bool decode);
 
+/// The bytes of a JPEG or PNG file.
+std::string encode_image(const Image& image, bool jpeg);
 /// Writes JPEG if the name ends in .jpg or .jpeg, and otherwise PNG.
 void write_image(const fs::path& path, const Image& image);
 

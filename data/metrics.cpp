@@ -8,7 +8,6 @@ namespace ppap {
 namespace {
 
 constexpr int kThresholds = 10, kRecallSteps = 100, kMaxDetections = 20;
-constexpr double kPckRadius = 0.05;
 
 struct AreaRange {
   double low, high;

@@ -5,6 +5,7 @@
 
 namespace ppap {
 
+constexpr double kPckRadius = 0.05;
 constexpr const char* kPckDefinition =
     "share of labelled points within 0.05 x the longer side of the box, averaged over keypoints";
 

@@ -42,6 +42,18 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   return files;
 }
 
+std::vector<fs::path> files_under(const fs::path& folder, bool (*wanted)(const fs::path&)) {
+  std::vector<fs::path> paths;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (!is_folder(entry)) {
+      if (wanted(entry)) paths.push_back(entry);
+    } else if (!fs::is_symlink(entry)) {
+      for (fs::path& inner : files_under(entry, wanted)) paths.push_back(std::move(inner));
+    }
+  }
+  return paths;
+}
+
 std::string portable_name(std::string_view name) {
   std::string result = text::replaced(std::string(text::trimmed(name)), '\\', '/');
   const bool tidy = result.find("./") == result.npos && result.find("//") == result.npos;

@@ -20,6 +20,8 @@ bool has_extension(const fs::path& path, std::string_view extensions);
 /// What `folder` holds, sorted, without hidden entries. Nothing if it is not a folder.
 std::vector<fs::path> entries_of(const fs::path& folder);
 std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensions);
+/// The wanted files in and under `folder`. Links to folders are not followed.
+std::vector<fs::path> files_under(const fs::path& folder, bool (*wanted)(const fs::path&));
 
 /// A path from a label file, trimmed, with forward slashes and without "./".
 std::string portable_name(std::string_view name);

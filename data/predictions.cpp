@@ -4,24 +4,13 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "data/boxes.h"
+#include "data/csv.h"
 #include "data/image.h"
 #include "data/labels/labels.h"
 
 namespace ppap {
 namespace {
-
-// Quoted if need be. A spreadsheet would run a cell that starts like a formula, so that gets an
-// apostrophe.
-std::string csv_cell(const std::string& text) {
-  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return text.find_first_of(",;\"\t\r\n") == text.npos ? cell : '"' + cell + '"';
-}
-
-std::string csv_point(const Keypoint& point) {
-  if (!std::isfinite(point.x + point.y + point.score)) return ",,,";
-  return fmt::format(",{:.3f},{:.3f},{:.4f}", point.x, point.y, point.score);
-}
 
 std::vector<std::vector<const Pose*>> poses_by_picture(const PoseSet& set,
                                                        const std::vector<Prediction>& predictions) {
@@ -112,35 +101,21 @@ PoseSet whole_pictures(const std::vector<fs::path>& pictures, const Skeleton& sk
 
 PoseSet boxed_pictures(const std::vector<fs::path>& pictures, const fs::path& boxes,
                        const Skeleton& skeleton, Findings& findings) {
-  const json::Document root = json::read(boxes);
+  const std::vector<BoxEntry> entries = read_boxes(boxes);
   PoseSet set = whole_pictures(pictures, skeleton, findings);
   set.instances.clear();
   set.categories.clear();
   const PictureIndex index(set.images);
   FileNotes notes(boxes.string(), findings);
-  std::unordered_map<int64_t, std::string_view> names;
-  for (const json::Value& image : root["images"].items()) {
-    if (const auto id = image["id"].integer()) names[*id] = image["file_name"].string();
-  }
   std::unordered_map<int64_t, int> categories;
   std::vector<bool> has_box(set.images.size());
-  const auto items = root.is_array() ? root.items() : root["annotations"].items();
-  for (size_t i = 0; i < items.size(); ++i) {
-    const json::Value& item = items[i];
-    const auto id = item["image_id"].integer();
-    const std::string_view name =
-        id && names.contains(*id) ? names[*id] : item["file_name"].string();
-    const int image = !name.empty() ? index.by_name(portable_name(name))
-                      : id          ? index.by_number(*id)
-                                    : -1;
-    if (image < 0 || item["iscrowd"].integer() == 1) continue;
-    const Box box = labels::read_box(item["bbox"]);
+  for (const auto& [place, name, video, animal, id, frame, category_id, box] : entries) {
+    const int image = !name.empty() ? index.by_name(name) : id ? index.by_number(*id) : -1;
+    if (image < 0) continue;
     if (box.empty()) {
-      notes.warn(fmt::format("entry {}", i + 1),
-                 "has no bbox of [x, y, width, height], and is left out");
+      notes.warn(place, "has no bbox of [x, y, width, height], and is left out");
       continue;
     }
-    const int64_t category_id = item["category_id"].integer().value_or(1);
     const auto [category, is_new] = categories.emplace(category_id, set.categories.size());
     if (is_new) set.categories.push_back({category_id});
     if (id) set.images[image].id = *id;
@@ -149,8 +124,8 @@ PoseSet boxed_pictures(const std::vector<fs::path>& pictures, const fs::path& bo
   }
   require_input(
       !set.instances.empty(),
-      "{}: has no box for any of these pictures. Give COCO annotations or detections whose "
-      "file_name, or else image_id, is a picture's name",
+      "{}: has no box for any of these pictures. Each needs an image or file_name, or else an "
+      "image_id, that is a picture's name",
       boxes.string());
   for (size_t i = 0; i < has_box.size(); ++i) {
     if (!has_box[i]) notes.warn(set.images[i].name, "has no box, so it gets no pose");
@@ -226,47 +201,36 @@ void write_coco_results(const fs::path& path, const PoseSet& set,
 
 void write_tidy_csv(const fs::path& path, const PoseSet& set,
                     const std::vector<Prediction>& predictions) {
-  std::string csv = "image,animal,keypoint,x,y,confidence\n";
+  std::string rows = "image,animal,keypoint,x,y,confidence\n";
   const auto poses = poses_by_picture(set, predictions);
   for (size_t i = 0; i < poses.size(); ++i) {
     for (size_t animal = 0; animal < poses[i].size(); ++animal) {
       for (int k = 0; k < set.skeleton.size(); ++k) {
-        csv += fmt::format("{},{},{}{}\n", csv_cell(set.images[i].name), animal + 1,
-                           csv_cell(set.skeleton.names[k]), csv_point((*poses[i][animal])[k]));
+        rows += fmt::format("{},{},{}{}\n", csv::cell(set.images[i].name), animal + 1,
+                            csv::cell(set.skeleton.names[k]), csv::point(poses[i][animal], k));
       }
     }
   }
-  write_file(path, csv);
+  write_file(path, rows);
 }
 
 void write_dlc_csv(const fs::path& path, const PoseSet& set,
                    const std::vector<Prediction>& predictions) {
   const auto poses = poses_by_picture(set, predictions);
-  size_t animals = 1;
-  for (const auto& picture : poses) animals = std::max(animals, picture.size());
-  std::string csv;
-  const auto add_row = [&](const std::string& first, const auto& cells_of) {
-    csv += first;
-    for (size_t animal = 0; animal < animals; ++animal) {
-      for (int k = 0; k < set.skeleton.size(); ++k) csv += cells_of(animal, k);
-    }
-    csv += '\n';
-  };
-  const auto thrice = [](const std::string& text) {
-    return fmt::format(",{0},{0},{0}", csv_cell(text));
-  };
-  add_row("scorer", [&](size_t, int) { return thrice("ppap"); });
-  if (animals > 1)
-    add_row("individuals",
-            [&](size_t animal, int) { return thrice(fmt::format("animal{}", animal + 1)); });
-  add_row("bodyparts", [&](size_t, int k) { return thrice(set.skeleton.names[k]); });
-  add_row("coords", [](size_t, int) { return ",x,y,likelihood"; });
-  for (size_t i = 0; i < poses.size(); ++i) {
-    add_row(csv_cell(set.images[i].name), [&](size_t animal, int k) {
-      return animal < poses[i].size() ? csv_point((*poses[i][animal])[k]) : ",,,";
-    });
+  std::vector<std::string> animals{"1"};
+  for (const auto& picture : poses) {
+    while (animals.size() < picture.size()) animals.push_back(std::to_string(animals.size() + 1));
   }
-  write_file(path, csv);
+  std::string rows = csv::dlc_header(set.skeleton, animals);
+  for (size_t i = 0; i < poses.size(); ++i) {
+    rows += csv::cell(set.images[i].name);
+    for (size_t animal = 0; animal < animals.size(); ++animal) {
+      const Pose* pose = animal < poses[i].size() ? poses[i][animal] : nullptr;
+      for (int k = 0; k < set.skeleton.size(); ++k) rows += csv::point(pose, k);
+    }
+    rows += '\n';
+  }
+  write_file(path, rows);
 }
 
 }  // namespace ppap

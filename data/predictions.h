@@ -30,7 +30,7 @@ void suppress_duplicates(std::vector<Prediction>& predictions, const Skeleton& s
 PoseSet whole_pictures(const std::vector<fs::path>& pictures, const Skeleton& skeleton,
                        Findings& findings);
 
-/// The boxes that a COCO annotation or detection file gives for `pictures`. They join by file name
+/// The boxes that a COCO or CSV file gives for `pictures`. They join by file name
 /// or, in detections that have none, by the number that a picture is named with.
 PoseSet boxed_pictures(const std::vector<fs::path>& pictures, const fs::path& boxes,
                        const Skeleton& skeleton, Findings& findings);

@@ -1,9 +1,8 @@
 // DeepLabCut's CSV: a row for each picture, under the header rows scorer, individuals (if there are
 // several animals), bodyparts and coords. The picture's path takes one column, or three.
-#include <csv.h>
-
 #include <algorithm>
 
+#include "data/csv.h"
 #include "data/labels/labels.h"
 
 namespace ppap::labels {
@@ -31,19 +30,7 @@ std::vector<Row> read_rows(std::string_view bytes) {
         continue;
       separator = lines[i][end];
     }
-    Row row{i + 1};
-    const auto add_cell = [](void* cell, size_t size, void* to) {
-      const std::string_view text(static_cast<const char*>(cell), size);
-      static_cast<Row*>(to)->cells.emplace_back(text::trimmed(text));
-    };
-    csv_parser parser{};
-    csv_init(&parser, 0);
-    csv_set_delim(&parser, separator);
-    csv_set_space_func(&parser, [](unsigned char letter) -> int { return letter == ' '; });
-    csv_parse(&parser, lines[i].data(), lines[i].size(), add_cell, nullptr, &row);
-    csv_fini(&parser, add_cell, nullptr, &row);
-    csv_free(&parser);
-    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    Row row{i + 1, csv::cells(lines[i], separator)};
     if (!row.cells.empty()) rows.push_back(std::move(row));
   }
   return rows;
