@@ -56,7 +56,8 @@ void add_demo(Command ppap) {
     say("generating {} animals in {}", training_animals + unseen_animals, animals.string());
     write_generated_animals(animals, training_animals, unseen_animals);
 
-    const Scores scores = start_run(out, recipe, {.data = animals}, 0, compute, started).scores;
+    const Scores scores =
+        start_run(out, recipe, {.data = animals}, 0, compute, started).evaluation.scores;
     draw_unseen(out, picture, compute);
     common.print(scores_json(scores).set("picture", picture.string()),
                  fmt::format("{}\nPoses found on animals that it did not train on: {}\n",

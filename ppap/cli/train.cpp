@@ -2,6 +2,9 @@
 #include "ppap/cli/train.h"
 
 #include "ppap/cli/scores.h"
+#include "ppap/pose/fine_tune.h"
+#include "ppap/report/report.h"
+#include "tensor/ranks.h"
 
 namespace ppap::cli {
 namespace {
@@ -19,6 +22,20 @@ PoseData read_checked(const RunSettings& settings) {
   return data;
 }
 
+/// From the predictions that scored the run. The model is saved by now, so a fault only warns.
+void report_run(const RunFolder& folder, const PoseSet& val, const Outcome& outcome,
+                const Compute& compute) {
+  if (!ranks::is_leader()) return;
+  const fs::path page = folder.path() / "report.html";
+  try {
+    const Model model(SavedModel::open(folder.model()), compute.device, compute.dtype);
+    report::write_report(page, val, {{folder.model(), *model, outcome.evaluation}});
+    say("report: {}", page.string());
+  } catch (const Error& error) {
+    say("warning: no report: {}", error.what());
+  }
+}
+
 Outcome resume_run(const fs::path& path, Common common, double started) {
   RunFolder folder = RunFolder::open(path);
   const RunSettings settings = folder.settings();
@@ -27,18 +44,22 @@ Outcome resume_run(const fs::path& path, Common common, double started) {
   if (common.precision.empty()) common.precision = settings.precision;
   const auto [device, dtype] = common.compute();
   const PoseData data = read_checked(settings);
-  if (!folder.finished()) {
-    return Training(recipe, data.splits[0], data.splits[1], device, dtype).run(folder, started);
+  Outcome outcome;
+  if (folder.finished()) {
+    say("{} has already finished; scoring its model", path.string());
+    const int64_t steps = recipe.length(data.splits[0].usable().size());
+    const Model model(SavedModel::open(path), device, dtype, {}, recipe.seed);
+    outcome = {steps, steps, model->evaluate(data.splits[1])};
+  } else {
+    outcome = Training(recipe, data.splits[0], data.splits[1], device, dtype).run(folder, started);
   }
-  say("{} has already finished; scoring its model", path.string());
-  const int64_t steps = recipe.length(data.splits[0].usable().size());
-  const Model model(SavedModel::open(path), device, dtype, {}, recipe.seed);
-  return {steps, steps, model->evaluate(data.splits[1]).scores};
+  report_run(folder, data.splits[1], outcome, {device, dtype});
+  return outcome;
 }
 
 void add_train(Command ppap) {
   struct Arguments {
-    fs::path out, resume;
+    fs::path out, resume, init;
     RunSettings run;
     std::string recipe = "default", clip;
     std::vector<std::string> assignments;
@@ -55,8 +76,10 @@ void add_train(Command ppap) {
   };
   option("--data", in.run.data, "A data set's folder, or one annotation file");
   option("--out", in.out, "A new folder for the run");
-  option("--recipe", in.recipe, "A YAML file, or one of " + join(recipe_names()));
+  const Option named =
+      option("--recipe", in.recipe, "A YAML file, or one of " + join(recipe_names()));
   option("--clip", in.clip, "A Hugging Face id, a folder, a checkpoint, or random");
+  option("--init", in.init, "Fine-tune this model, whose keypoints may be others");
   const Option epochs = option("--epochs", in.epochs, "Fit the schedule to so many epochs");
   epochs.range(1, 1e6);
   train.duration("--time", in.run.seconds, "Fit the whole command into this time, such as 30m")
@@ -70,7 +93,7 @@ void add_train(Command ppap) {
   option("--skeleton", in.run.skeleton, "A file that overrides names, prompts, pairs and sigmas");
 
   train.allow_ranks();
-  train.run([&in, resume, seed](const Common& common) {
+  train.run([&in, resume, seed, named](const Common& common) {
     const double started = now();
     Outcome outcome;
     if (resume.given()) {
@@ -78,15 +101,17 @@ void add_train(Command ppap) {
     } else {
       require_input(!in.run.data.empty() && !in.out.empty(),
                     "train needs --data and --out, or --resume");
-      Recipe recipe = Recipe::load(in.recipe, in.assignments);
+      Recipe recipe = in.init.empty() ? Recipe::load(in.recipe, in.assignments)
+                                      : recipe_for_init(in.init, named.given() ? in.recipe : "",
+                                                        in.assignments);
       if (!in.clip.empty()) recipe.clip = in.clip;
       if (in.batch > 0) recipe.batch = in.batch;
       if (seed.given()) recipe.seed = in.seed;
       outcome = start_run(in.out, recipe, in.run, in.epochs, common.compute(), started);
     }
-    Json result = scores_json(outcome.scores);
+    Json result = scores_json(outcome.evaluation.scores);
     result.set("steps", outcome.steps).set("resumed_step", outcome.resumed_step);
-    common.print(result, scores_text(outcome.scores));
+    common.print(result, scores_text(outcome.evaluation.scores));
   });
 }
 
@@ -102,6 +127,7 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
   if (epochs > 0) recipe.epochs = epochs;
   if (epochs > 0 || settings.seconds > 0) recipe.steps = 0;
   Training training(recipe, data.splits[0], data.splits[1], compute.device, compute.dtype);
+  training.start_from_init();
 
   settings.data = fs::absolute(settings.data);
   if (!settings.skeleton.empty()) settings.skeleton = fs::absolute(settings.skeleton);
@@ -109,6 +135,7 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
   settings.precision = name_of(compute.dtype);
   RunFolder folder = RunFolder::create(out, training.recipe(), settings);
   Outcome outcome = training.run(folder, started);
+  report_run(folder, data.splits[1], outcome, compute);
   say("saved {} after {}", folder.model().string(), format_duration(now() - started));
   return outcome;
 }

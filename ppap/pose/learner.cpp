@@ -51,7 +51,14 @@ KeypointPrompts::KeypointPrompts(const Scope& root, const Clip& clip, const Mode
                                Init::normal(config.method == Method::clamp ? 1 : 0.02))),
       name_positions_(root.buffer("name_positions", {std::ssize(names), config.template_count()},
                                   draw_name_positions(config, names.size(), root.params().seed()))),
-      prompts_(text_, config.context_length, list_prompts(names, name_positions_, name_free)) {}
+      names_(names),
+      name_free_(name_free),
+      prompts_(placed()) {}
+
+LearnedPrompts KeypointPrompts::placed() const {
+  return {text_, static_cast<int>(contexts_.size(1)),
+          list_prompts(names_, name_positions_, name_free_)};
+}
 
 KeypointPrompts::Encodings KeypointPrompts::operator()() const {
   const Tensor all = prompts_(contexts_);
@@ -70,8 +77,9 @@ Learner::Learner(const Scope& root, const Clip& clip, const Recipe& recipe,
                 .recompute = recipe.recompute}) {
   const ModelConfig& model = recipe.model;
   if (!model.has_prompts()) return;
-  prompts_.emplace(root, clip, model, names,
-                   model.method == Method::ppap && recipe.diversity_loss && recipe.beta > 0);
+  prompts_ = std::make_unique<KeypointPrompts>(
+      root, clip, model, names,
+      model.method == Method::ppap && recipe.diversity_loss && recipe.beta > 0);
   const int keypoints = names.size();
   HeadConfig upsampler{.inputs = keypoints,
                        .width = model.upsampler_width > 0 ? model.upsampler_width : keypoints,
@@ -134,6 +142,7 @@ void Learner::load(const Source& source) const {
   }
   modules.erase("clip");
   for (const std::string& module : modules) network_.params().load(source, module);
+  if (prompts_) prompts_->place_names();
 }
 
 }  // namespace ppap::pose

@@ -21,10 +21,16 @@ class KeypointPrompts {
     Tensor templates;  // [Np, E], if asked for
   };
   Encodings operator()() const;
+  /// Puts the names where `name_positions` says. Call it after loading that.
+  void place_names() { prompts_ = placed(); }
 
  private:
+  LearnedPrompts placed() const;
+
   TextTower text_;
   Tensor contexts_, name_positions_;
+  std::vector<std::string> names_;
+  bool name_free_;
   LearnedPrompts prompts_;
 };
 
@@ -47,7 +53,7 @@ class Learner {
  private:
   Recipe recipe_;
   Network network_;
-  std::optional<KeypointPrompts> prompts_;
+  std::unique_ptr<KeypointPrompts> prompts_;
   std::optional<HeatmapHead> upsampler_;
   Tensor logit_scale_;
 };

@@ -82,6 +82,8 @@ SavedModel SavedModel::open(const fs::path& path, const fs::path& vocabulary) {
   } catch (const InputError& error) {
     reject("{}: {}", name, error.what());
   }
+  saved.recipe = file.metadata["recipe"];
+  saved.clip_hash = file.metadata["clip_hash"];
   saved.weights = {std::move(file.tensors), name};
   return saved;
 }

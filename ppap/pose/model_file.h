@@ -30,6 +30,7 @@ struct SavedModel {
   ClipConfig towers;
   Skeleton skeleton;
   Source weights;
+  std::string recipe, clip_hash;  // what it was trained with, if ppap trained it
 
   /// A model file, a run folder, or a checkpoint that CLAMP's own code trained. Only the last needs
   /// CLIP's vocabulary, by default from the hub.
@@ -45,6 +46,7 @@ class Model {
   Model(const SavedModel& saved, Device device, DType dtype, const PredictOptions& options = {},
         uint64_t seed = 0);
   const Predictor* operator->() const { return &predictor_; }
+  const Predictor& operator*() const { return predictor_; }
 
  private:
   Params params_;

@@ -100,6 +100,12 @@ Tensor Predictor::heatmaps(const Tensor& crops) const {
   return run(dense(inputs(crops), DType::u8, network_.params().device()));
 }
 
+Tensor Predictor::score_maps(const Tensor& crops) const {
+  const NoGrad no_grad;
+  const Tensor maps = network_(dense(crops, DType::u8, network_.params().device()), state_).scores;
+  return maps ? widen(maps) : maps;
+}
+
 std::vector<Pose> Predictor::poses(const Tensor& crops, const std::vector<Frame>& frames) const {
   const TensorMap peaks = find_peaks_({{"images", inputs(crops)}});
   const std::vector<int32_t> positions = peaks.at("positions").values<int32_t>();
@@ -159,23 +165,33 @@ Predictor::Evaluation Predictor::evaluate(const PoseSet& set) const {
   Findings findings;
   const auto found = predict(set, {place(own.first), place(own.first + own.count)}, findings);
   findings.reject_problems();
-
-  const size_t pose_bytes = set.skeleton.size() * sizeof(Keypoint);
-  std::string bytes;
-  for (const Prediction& one : found) {
-    bytes.append(reinterpret_cast<const char*>(one.pose.data()), pose_bytes);
-  }
-  bytes = join(ranks::gather(bytes), "");
-  require(bytes.size() == count * pose_bytes, "the ranks do not all have the same labels");
-  Evaluation result;
-  for (int64_t i = 0; i < count; ++i) {
-    Pose pose(set.skeleton.size());
-    std::memcpy(pose.data(), bytes.data() + i * pose_bytes, pose_bytes);
-    result.predictions.push_back(prediction_for(set, all[i], std::move(pose)));
-  }
+  Evaluation result{gather_predictions(found, set.skeleton.size())};
+  require(std::ssize(result.predictions) == count, "the ranks do not all have the same labels");
   suppress_duplicates(result.predictions, set.skeleton, network_.crop().padding);
   result.scores = score_predictions(set, result.predictions);
   return result;
+}
+
+std::vector<Prediction> gather_predictions(const std::vector<Prediction>& own, int keypoints) {
+  const auto each_field = [](auto& one, const auto& visit) {
+    for (auto* index : {&one.image, &one.category, &one.instance}) visit(index, sizeof(int));
+    visit(&one.score, sizeof one.score);
+    visit(&one.box, sizeof one.box);
+    visit(one.pose.data(), one.pose.size() * sizeof(Keypoint));
+  };
+  std::string bytes;
+  for (const Prediction& one : own) {
+    each_field(one, [&](const void* from, size_t size) {
+      bytes.append(static_cast<const char*>(from), size);
+    });
+  }
+  bytes = join(ranks::gather(bytes), "");
+  std::vector<Prediction> all;
+  for (size_t at = 0; at < bytes.size();) {
+    each_field(all.emplace_back(Prediction{.pose = Pose(keypoints)}),
+               [&](void* to, size_t size) { at += bytes.copy(static_cast<char*>(to), size, at); });
+  }
+  return all;
 }
 
 }  // namespace ppap::pose

@@ -26,6 +26,12 @@ class Predictor {
   /// The pose in each of those crops, in the picture that its frame was cut from.
   std::vector<Pose> poses(const Tensor& crops, const std::vector<Frame>& frames) const;
 
+  /// Wide [B, G, G, K]: how like each prompt the crops' features are. Absent for the plain method.
+  Tensor score_maps(const Tensor& crops) const;
+
+  const CropConfig& crop() const { return network_.crop(); }
+  int batch() const { return options_.batch; }
+
   /// A prediction for each of `instances`. A picture that cannot be read becomes a problem, and its
   /// instances get none.
   std::vector<Prediction> predict(const PoseSet& set, const std::vector<int>& instances,
@@ -50,5 +56,8 @@ class Predictor {
   Tensor unmirror_;  // i32 [N K]; absent without the flip test
   StepFunction find_peaks_;
 };
+
+/// Every rank's predictions, by rank. Every rank calls it.
+std::vector<Prediction> gather_predictions(const std::vector<Prediction>& own, int keypoints);
 
 }  // namespace ppap::pose

@@ -55,6 +55,7 @@ void Recipe::bind(Settings& settings) {
 
   settings.bind("clip", clip);
   settings.bind("vocabulary", vocabulary);
+  settings.bind("init", init);
   towers.bind(settings, "towers.");
   settings.bind("normalisation", normalisation, {"imagenet", "clip"});
   settings.bind("frozen_blocks", frozen_blocks).range(0);

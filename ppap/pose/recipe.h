@@ -13,6 +13,7 @@ struct Recipe {
   ModelConfig model;
 
   std::string clip = default_clip, vocabulary;
+  std::string init;  // a model file to start from
   ClipConfig towers;
   enum class Pixels : uint8_t { imagenet, clip } normalisation = Pixels::imagenet;
   int frozen_blocks = 0;

@@ -7,6 +7,7 @@
 
 #include "ppap/common/progress.h"
 #include "ppap/pose/batches.h"
+#include "ppap/pose/fine_tune.h"
 
 namespace ppap::pose {
 namespace {
@@ -153,7 +154,7 @@ class Training::Loop {
     if (row.contains("loss"))
       progress_.update(state_.step, fmt::format("loss {:.3g}", row["loss"]));
     if (validates) {
-      const Scores scores = training_.validate();
+      const Scores scores = training_.validate().scores;
       say("epoch {}: AP {:.3f}, PCK {:.3f}", state_.step / epoch_steps_, scores.ap, scores.pck);
       row.insert({{"AP", scores.ap}, {"PCK", scores.pck}});
       if (recipe_.keep_best && (state_.best_step == 0 || scores.ap >= state_.best_ap)) {
@@ -219,6 +220,13 @@ Training::Training(const Recipe& recipe, const PoseSet& train, const PoseSet& va
   clip_.weights = {};  // unmaps the file
 }
 
+void Training::start_from_init() {
+  if (!std::exchange(awaits_init_, false)) return;
+  for (const std::string& line : start_from_model(learner_, recipe_, train_.skeleton, clip_.hash)) {
+    say_line(line);
+  }
+}
+
 TensorMap Training::make_batch(int64_t step) {
   const std::vector<BatchOrder::Draw> whole = order_(step);
   const ranks::Share own = samples_to_load(std::ssize(whole));
@@ -233,8 +241,8 @@ TensorMap Training::make_batch(int64_t step) {
   return stack_samples(std::move(samples));
 }
 
-Scores Training::validate() const {
-  return Predictor(learner_.network(), learner_.encodings(), train_.skeleton).evaluate(val_).scores;
+Predictor::Evaluation Training::validate() const {
+  return Predictor(learner_.network(), learner_.encodings(), train_.skeleton).evaluate(val_);
 }
 
 void Training::save(const RunFolder& folder) const {
@@ -244,7 +252,11 @@ void Training::save(const RunFolder& folder) const {
 
 Outcome Training::run(RunFolder& folder, double started) {
   const StopSignals signals;
-  if (const auto saved = folder.open_checkpoint()) saved->restore(learner_, optimizer_, state_);
+  if (const auto saved = folder.open_checkpoint()) {
+    saved->restore(learner_, optimizer_, state_);
+  } else {
+    start_from_init();
+  }
   const int64_t resumed_step = state_.step;
   const double earlier_seconds = state_.seconds, budget = folder.settings().seconds;
   if (state_.steps == 0) state_.steps = budget > 0 ? recipe_.steps : recipe_.length(order_.samples);
@@ -264,7 +276,8 @@ Outcome Training::run(RunFolder& folder, double started) {
 
   // Saved before it is scored, so that a fault in validation loses nothing.
   if (state_.best_step == 0) save(folder);
-  Scores scores = validate();
+  Predictor::Evaluation evaluation = validate();
+  const Scores& scores = evaluation.scores;
   folder.log({{"step", state_.step},
               {"epoch", epochs()},
               {"seconds", earlier_seconds + now() - started},
@@ -276,10 +289,10 @@ Outcome Training::run(RunFolder& folder, double started) {
     say("keeping the model of step {}, which scored best", state_.best_step);
     const Model best(SavedModel::open(folder.model()), params_.device(), params_.dtype(), {},
                      recipe_.seed);
-    scores = best->evaluate(val_).scores;
+    evaluation = best->evaluate(val_);
   }
   folder.finish(state_.steps, scores);
-  return {state_.steps, resumed_step, scores};
+  return {state_.steps, resumed_step, evaluation};
 }
 
 }  // namespace ppap::pose

@@ -9,7 +9,7 @@ namespace ppap::pose {
 
 struct Outcome {
   int64_t steps = 0, resumed_step = 0;
-  Scores scores;  // of the saved model, on the validation split
+  Predictor::Evaluation evaluation;  // of the saved model, on the validation split
 };
 
 class Training {
@@ -22,6 +22,9 @@ class Training {
   /// With the CLIP and its sizes filled in.
   const Recipe& recipe() const { return recipe_; }
 
+  /// Loads the model that the recipe's `init` names, if any and only once, and says what it kept.
+  void start_from_init();
+
   /// Trains from the folder's checkpoint, if it has one, and saves the model. `started` is when the
   /// command began, by now(). On SIGINT or SIGTERM it saves a checkpoint and throws. Every rank
   /// calls it.
@@ -31,7 +34,7 @@ class Training {
   class Loop;
 
   TensorMap make_batch(int64_t step);
-  Scores validate() const;
+  Predictor::Evaluation validate() const;
   void save(const RunFolder& folder) const;
 
   Recipe recipe_;
@@ -44,6 +47,7 @@ class Training {
   Learner learner_;
   Optimizer optimizer_;
   RunState state_;
+  bool awaits_init_ = !recipe_.init.empty();
 };
 
 }  // namespace ppap::pose

@@ -16,7 +16,8 @@ drop_path: 0
 epochs: 6
 batch: 8
 last_batch: drop
-augment: {shift_chance: 0, half_body_chance: 0, scale: 0.1, rotation: 8}
+augment: {shift_chance: 0, half_body_chance: 0, scale: 0.1, rotation: 8,
+          jitter: 0.04, loose_chance: 0.25, loose: 2.5, empty_chance: 0.06}
 learning_rate: 4e-3
 beta2: 0.99
 backbone_rate: 1

@@ -1,0 +1,1 @@
+ppap_library(report SOURCES html.cpp report.cpp PUBLIC ppap::pose)
