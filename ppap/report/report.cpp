@@ -222,7 +222,7 @@ class Report {
     return html::section(
         "Confidence",
         note +
-            "It best separates keypoints that PCK counts as right from the others. "
+            "It is the highest that keeps 95% of the keypoints that PCK counts as right. "
             "Use it as pcutoff in an analysis, or as predict's --cutoff.",
         html::flow(tables));
   }
@@ -283,15 +283,13 @@ class Report {
 }  // namespace
 
 double suggest_cutoff(const std::vector<Guess>& guesses) {
-  const Tally all(guesses);
-  if (all.right == 0 || all.wrong == 0) return 0;
-  double best = 0, best_gain = 0;
-  for (int hundredths = 1; hundredths < 100; ++hundredths) {
-    const Tally kept(guesses, hundredths / 100.0);
-    const double gain = kept.right / all.right - kept.wrong / all.wrong;
-    if (gain > best_gain) std::tie(best, best_gain) = std::pair(hundredths / 100.0, gain);
+  const double right = Tally(guesses).right;
+  int hundredths = 0;
+  while (hundredths < 99 && right > 0 &&
+         Tally(guesses, (hundredths + 1) / 100.0).right >= 0.95 * right) {
+    ++hundredths;
   }
-  return best;
+  return hundredths / 100.0;
 }
 
 void write_report(const fs::path& path, const PoseSet& set, const std::vector<Subject>& subjects) {

@@ -23,8 +23,7 @@ struct Guess {
   bool right;                // as PCK counts it
 };
 
-/// The confidence, in hundredths, at which the share of right guesses that are kept most exceeds
-/// the share of wrong ones (Youden's index). 0 if no cut-off helps.
+/// The highest confidence, in hundredths, that keeps 95% of the right guesses.
 double suggest_cutoff(const std::vector<Guess>& guesses);
 
 }  // namespace ppap::report

@@ -150,12 +150,13 @@ TEST_CASE("the report stands alone, and names stay text in it and in CSVs") {
   CHECK_CONTAINS(refusal({"eval", run, "--data", data, "--report", run / "log.csv"}), ".html");
 }
 
-TEST_CASE("the suggested cut-off separates right keypoints from wrong ones") {
-  std::vector<report::Guess> guesses{
-      {0.105, 9, false}, {0.305, 9, false}, {0.5, 1, true}, {0.9, 1, true}};
-  CHECK(report::suggest_cutoff(guesses) == 0.31);
-  for (report::Guess& guess : guesses) guess.right = !guess.right;
-  CHECK(report::suggest_cutoff(guesses) == 0);
+TEST_CASE("the suggested cut-off keeps 95% of the right keypoints") {
+  std::vector<report::Guess> guesses(38, {0.705, 1, true});
+  guesses.insert(guesses.end(), {{0.1, 1, true}, {0.405, 1, true}, {0.3, 9, false}});
+  CHECK(report::suggest_cutoff(guesses) == 0.7);
+  guesses.push_back({0.2, 1, true});
+  CHECK(report::suggest_cutoff(guesses) == 0.4);
+  CHECK(report::suggest_cutoff({{0.5, 9, false}}) == 0);
 }
 
 }  // namespace
