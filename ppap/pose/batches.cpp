@@ -7,14 +7,14 @@
 namespace ppap::pose {
 
 Tensor stack_crops(const std::vector<Image>& crops) {
-  const Tensor images = empty({std::ssize(crops), crops[0].height, crops[0].width, 3}, DType::u8);
+  Tensor images = empty({std::ssize(crops), crops[0].height, crops[0].width, 3}, DType::u8);
   auto* next = images.data<uint8_t>();
   for (const Image& crop : crops) next = std::copy(crop.pixels.begin(), crop.pixels.end(), next);
   return images;
 }
 
 Tensor with_mirror_images(const Tensor& images) {
-  const Tensor both = empty(images.shape().with(0, 2 * images.size(0)), DType::u8);
+  Tensor both = empty(images.shape().with(0, 2 * images.size(0)), DType::u8);
   const auto* row = images.data<uint8_t>();
   uint8_t* mirrored = std::copy_n(row, images.size(), both.data<uint8_t>());
   const int64_t width = images.size(2);

@@ -172,7 +172,7 @@ TEST_CASE("a newer, foreign or damaged model file is refused by name") {
     TensorFile file = load_safetensors(fixture("pose/model-v1.safetensors"));
     change(file);
     save_safetensors(folder / "changed", file);
-    const std::string text = message_of<InputError>(
+    std::string text = message_of<InputError>(
         [&] { Model(SavedModel::open(folder / "changed"), {}, DType::f32); });
     CHECK_CONTAINS(text, "changed");
     return text;
