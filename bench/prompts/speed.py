@@ -1,6 +1,7 @@
 """Times `ppap prompt train` and the usual PyTorch recipe in turn, on generated pictures.
 
     cd bench && python -m prompts.speed coop:10 coop:100 pmpo:10 pmpo:100 [--seconds 10]
+    cd bench && python -m prompts.speed pmpo:1000 --memory    # one step of ours alone
 
 Both use real ViT-B/16 weights, bf16, each method's own batch size, and all cores. A round is one
 fresh run of ours, its first step included, and about as long a run of PyTorch after its warm-up.
@@ -10,6 +11,8 @@ Ours also decodes and crops the pictures, while PyTorch is handed a ready batch.
 import argparse
 import json
 import math
+import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -28,6 +31,12 @@ from prompts.reference import Classifier, Recipe
 METHODS = {"coop": (Recipe(), 32), "pmpo": (Recipe("pmpo", 4, 10, 12, alpha=0.2), 4)}
 
 
+def parse_case(case: str) -> tuple[str, list[str]]:
+    """The method, and so many of ImageNet's class names."""
+    method, count = case.split(":")
+    return method, list(open_clip.IMAGENET_CLASSNAMES[:: 1000 // int(count)])[: int(count)]
+
+
 def write_data(folder: Path, names: list[str], pictures: int) -> None:
     """CoOp's layout, with one test picture so that scoring takes no time."""
     pixels = torch.randint(256, (20, 30, 3), dtype=torch.uint8).numpy()
@@ -44,7 +53,10 @@ def ours(method: str, data: Path, seconds: float) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as run:
         command = f"prompt train --method {method} --time {seconds:.3f}s --precision bf16 --json"
         words = [str(PROGRAM), *command.split(), "--data", str(data), "--out", run]
-        return json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
+        untuned = os.environ | {"GLIBC_TUNABLES": ""}  # those are for PyTorch
+        return json.loads(
+            subprocess.run(words, capture_output=True, check=True, env=untuned).stdout
+        )
 
 
 def theirs(model: Classifier, batch: int, steps: int) -> float:
@@ -60,21 +72,32 @@ def theirs(model: Classifier, batch: int, steps: int) -> float:
     return steps * batch / (time.perf_counter() - start)
 
 
+def print_memory(case: str) -> None:
+    method, names = parse_case(case)
+    with tempfile.TemporaryDirectory() as folder:
+        write_data(Path(folder), names, METHODS[method][1])
+        tensors = ours(method, Path(folder), 0.001)["peak_memory_mib"]
+    resident = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+    print(f"{case}: peak {tensors} MiB of tensors, {resident} MiB resident")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", help="METHOD:CLASSES")
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--attention", choices=["sdpa", "eager"])
+    parser.add_argument("--memory", action="store_true")
     arguments = parser.parse_args()
+    if arguments.memory:
+        return print_memory(arguments.cases[0])
 
     hub_id = MODELS["ViT-B/16"]
     tokenizer = CLIPTokenizer.from_pretrained(hub_id)
     clip = to_transformers(open_clip.create_model(f"hf-hub:{hub_id}")).bfloat16()
     for case in arguments.cases:
-        method, classes = case.split(":")
+        method, names = parse_case(case)
         recipe, batch = METHODS[method]
-        names = list(open_clip.IMAGENET_CLASSNAMES[:: 1000 // int(classes)])[: int(classes)]
         model = Classifier(clip, tokenizer, recipe, names)
         if not arguments.attention:
             # The first case's warm-up also finds which attention is faster here.

@@ -46,7 +46,6 @@ void embed(const Arguments& arguments, const Common& common) {
   const auto [device, dtype] = common.compute();
   const Clip clip = arguments.clip.open();
   Params params(device, dtype);
-  params.training = false;
   const Scope scope = (params.root() / "clip").frozen();
   std::vector<std::vector<float>> embeddings(names.size());
   const auto keep = [&](const Tensor& features, const int* rows) {

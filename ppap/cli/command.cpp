@@ -146,7 +146,8 @@ Option Option::range(double low, double high) const {
 }
 
 Option Option::one_of(const std::vector<std::string>& names) const {
-  return Option(option_->transform(CLI::IsMember(names, CLI::ignore_case))->type_name(""));
+  option_->transform(CLI::IsMember(names, CLI::ignore_case).description(""));
+  return Option(option_->type_name(join(names, "|")));
 }
 
 Option Option::excludes(Option other) const { return Option(option_->excludes(other.option_)); }

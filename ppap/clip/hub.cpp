@@ -223,7 +223,7 @@ fs::path HubModel::fetch(const std::string& file) {
           settings_.endpoint, file);
   download(url(), file, folder_ / "blobs" / id, std::strtoll(size.c_str(), nullptr, 10));
 
-  const fs::path link = folder_ / "snapshots" / commit_ / file;
+  fs::path link = folder_ / "snapshots" / commit_ / file;
   fs::create_directories(link.parent_path());
   std::error_code error;  // harmless if another process has just made it
   if (fs::is_symlink(link) && !fs::exists(link)) fs::remove(link, error);

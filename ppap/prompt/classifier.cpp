@@ -75,9 +75,7 @@ Classifier::Classifier(const Scope& root, const Clip& clip, const Recipe& recipe
       phrase_(phrase_tokens(recipe, clip.tokenizer)),
       weights_(root / "prompt", clip.config, recipe,
                phrase_.empty() ? Tensor()
-                               : slice(text_.token_embeddings(phrase_), 0, 0, recipe.length)) {
-  root.params().training = false;  // a ResNet keeps CLIP's own statistics
-}
+                               : slice(text_.token_embeddings(phrase_), 0, 0, recipe.length)) {}
 
 Classes Classifier::prepare(const std::vector<std::string>& names,
                             const std::vector<std::string>& templates) const {

@@ -54,7 +54,7 @@ Clip ModelFile::open_clip(const std::string& name, const fs::path& other_vocabul
                 "{}: was trained on {}, and {} has other weights; give that CLIP with --clip",
                 weights.name, clip, found.id);
   // A bare copy of the weights does not say which activation they need.
-  found.config = towers;
+  if (found.has_weights()) found.config = towers;
   return found;
 }
 

@@ -117,6 +117,18 @@ TEST_CASE("a seed fixes the prompts, and kept features do not change them") {
   CHECK(relative_error(trained({"--time", "0.2s"}), first) > 0);
 }
 
+TEST_CASE("a ResNet serves the methods that prompt only the text") {
+#ifndef PPAP_ZIP
+  SKIP("built without libzip");
+#endif
+  const Workspace space;
+  const fs::path resnet = fixture("clip/resnet/checkpoint.pth");
+  CHECK_CONTAINS(refusal(space.train({"--method", "maple"}, resnet)), "need a ViT");
+  const Json trained = space.train({"--method", "coop", "--epochs", "2"}, resnet).json();
+  CHECK(space.use("eval", {"--data", space.data}).json()["accuracy"].dump() ==
+        trained["accuracy"].dump());
+}
+
 TEST_CASE("bad input is named before a run folder is made") {
   const Workspace space;
   CHECK_CONTAINS(refusal(space.train({"--method", "coop", "--set", "lenght=2"})), "'length'");
