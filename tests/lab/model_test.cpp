@@ -100,8 +100,9 @@ TEST_CASE("--init keeps what keypoints of the same name have learned") {
     const TensorMap before = pose::SavedModel::open(animals / "old").weights.tensors;
     const TensorMap after = pose::SavedModel::open(animals / "new").weights.tensors;
     const auto row = [](const Tensor& x, int64_t i) { return select(x, 0, i).values(); };
-    for (const auto& [name, tensor] : after) {
-      INFO(name);
+    for (const auto& entry : after) {
+      INFO(entry.first);
+      const auto& [name, tensor] = entry;
       const Tensor& old = before.at(name);
       if (name.find("running_") != name.npos) continue;
       if (old.shape() == tensor.shape()) {
