@@ -16,7 +16,8 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDNN_INCLUDE_DIR)
 endif()
 
 # Host code that the tests' emulation also links.
-add_library(ppap_cuda_host OBJECT backend.cpp cublas.cpp cudnn.cpp gpu.cpp runtime.cpp tuning.cpp)
+add_library(ppap_cuda_host OBJECT
+  backend.cpp cublas.cpp cudnn.cpp gpu.cpp nccl.cpp runtime.cpp tuning.cpp)
 target_link_libraries(ppap_cuda_host PUBLIC ppap::tensor)
 target_include_directories(ppap_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
@@ -41,5 +42,5 @@ ppap_library(cuda
   SOURCES libraries.cpp $<TARGET_OBJECTS:ppap_cuda_host> $<TARGET_OBJECTS:ppap_cuda_kernels>
   PUBLIC ppap::tensor PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(ppap_cuda INTERFACE PPAP_WITH_CUDA)
-# After LD_LIBRARY_PATH, cuBLASLt and cuDNN are looked for beside the toolkit.
+# After LD_LIBRARY_PATH, NVIDIA's libraries are looked for beside the toolkit.
 target_link_options(ppap_cuda INTERFACE LINKER:--enable-new-dtags,-rpath,${CUDAToolkit_LIBRARY_DIR})

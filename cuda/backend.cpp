@@ -19,6 +19,7 @@ void CudaBackend::multiply(const Product& product) {
 // The library can add a bias and an addend. Its GELU is neither of ours, so an activation takes a
 // second pass.
 void CudaBackend::matmul(const Matmul& args) {
+  const Marker marker;
   const View& out = args.out;
   const bool wide_bias = args.bias && args.a.dtype != out.dtype;  // the library may refuse that
   const bool second_pass =
@@ -83,20 +84,24 @@ void CudaBackend::convolve(Convolution c, bool add) {
 }
 
 void CudaBackend::conv(const View& x, const View& filters, Window window, const View& y) {
+  const Marker marker;
   convolve({Convolution::Result::y, x, filters, y, window}, false);
 }
 
 void CudaBackend::conv_input_grad(const View& dy, const View& filters, Window window,
                                   const Target& dx) {
+  const Marker marker;
   convolve({Convolution::Result::x, dx, filters, dy, window}, dx.add);
 }
 
 void CudaBackend::conv_filter_grad(const View& x, const View& dy, Window window,
                                    const Target& dfilters) {
+  const Marker marker;
   convolve({Convolution::Result::filters, x, dfilters, dy, window}, dfilters.add);
 }
 
 void CudaBackend::attention(const AttentionArgs& args) {
+  const Marker marker;
   if (switches().flash && suits_flash({&args.q, &args.k, &args.v, &args.out}))
     flash_attention(args);
   else
@@ -105,6 +110,7 @@ void CudaBackend::attention(const AttentionArgs& args) {
 
 void CudaBackend::attention_grad(const AttentionArgs& args, const View& dout, const View& dq,
                                  const View& dk, const View& dv) {
+  const Marker marker;
   const Scratch deltas(DType::f32, args.log_sums.shape);
   const AttentionGrads grads{dout, dq, dk, dv, deltas};
   if (switches().flash && suits_flash({&args.q, &args.k, &args.v, &args.out, &dout, &dq, &dk, &dv}))

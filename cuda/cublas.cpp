@@ -170,10 +170,7 @@ struct Plan {
 
 }  // namespace
 
-std::string cublas_version() {
-  const size_t version = api().cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cublas_version() { return version_text(api().cublasLtGetVersion()); }
 
 void describe_to_cublas(const Product& product) { Plan(Problem(product), product.bias.data); }
 

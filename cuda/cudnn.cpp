@@ -269,10 +269,7 @@ std::string name_of(const Convolution& c) {
 
 }  // namespace
 
-std::string cudnn_version() {
-  const size_t version = api().cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cudnn_version() { return version_text(api().cudnnGetVersion()); }
 
 int64_t plan_for_described_card(const Convolution& convolution, const std::string& json) {
   const Card card{.described = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)

@@ -16,7 +16,7 @@ CudaRuntime* open_runtime = nullptr;
 CudaBackend* open_backend = nullptr;
 int open_number = -1;
 
-std::string version_text(int version) {
+std::string cuda_release(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
@@ -31,7 +31,7 @@ int count_cards() {
   require_input(driver / 1000 >= CUDART_VERSION / 1000,
                 "the NVIDIA driver supports CUDA {}, and this program was built with {}. Update "
                 "the driver, or build with an older toolkit",
-                version_text(driver), version_text(CUDART_VERSION));
+                cuda_release(driver), cuda_release(CUDART_VERSION));
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   require_input(status == cudaSuccess, "{}. Check nvidia-smi and CUDA_VISIBLE_DEVICES",
@@ -113,11 +113,12 @@ std::vector<std::pair<std::string, std::string>> installation() {
       found.emplace_back(name, error.what());
     }
   };
-  note("CUDA toolkit", [] { return version_text(CUDART_VERSION); });
-  note("CUDA driver", [] { return driver_version() ? version_text(driver_version()) : "none"; });
+  note("CUDA toolkit", [] { return cuda_release(CUDART_VERSION); });
+  note("CUDA driver", [] { return driver_version() ? cuda_release(driver_version()) : "none"; });
   note("cuBLASLt", cublas_version);
   note("cuDNN", cudnn_version);
-  note("GPUs", [] {
+  note("NCCL", nccl_version);
+  note("Cards", [] {
     std::string cards;
     for (int number = 0, count = count_cards(); number < count; ++number) {
       const cudaDeviceProp card = properties_of(number);

@@ -1,7 +1,15 @@
-// cuBLASLt and cuDNN are loaded when a GPU is opened, so the program starts at once without them.
+// NVIDIA's libraries are loaded on first use, so the program starts at once, and without them.
 #pragma once
 
+#include <string>
+
 namespace ppap::cuda {
+
+/// "9.19.0" from 91900.
+inline std::string version_text(size_t version) {
+  return std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." +
+         std::to_string(version % 100);
+}
 
 /// The address of `function` in the shared library `file`. An InputError if there is none.
 void* find_function(const char* file, const char* function);

@@ -1,5 +1,7 @@
 #include "cuda/runtime.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -44,6 +46,9 @@ void require_computable(DType type) {
           name_of(type));
 }
 
+Marker::Marker(const char* name) { nvtxRangePushA(name); }
+Marker::~Marker() { nvtxRangePop(); }
+
 Scratch::Scratch(DType type, const Shape& sizes)
     : View(dense(runtime().allocate(sizes.product() * size_of(type)), type, sizes)) {}
 
@@ -53,10 +58,11 @@ CudaRuntime::CudaRuntime(std::string card)
     : tuner(card), card_(std::move(card)), cache_(take, give_back, smallest_segment) {
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
   check(cudaStreamCreateWithFlags(&copy_stream_, cudaStreamNonBlocking), "starting");
+  check(cudaEventCreateWithFlags(&caught_up_, cudaEventDisableTiming), "starting");
 }
 
-// Memory. Only `stream_` ever touches a tensor, so a released block can be handed out at once:
-// whatever is queued for its new owner runs after whatever is queued for the old one.
+// Memory. Tensors are touched only in the order of `stream_`, so a released block can be handed out
+// at once: whatever is queued for its new owner runs after whatever is queued for the old one.
 
 void* CudaRuntime::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
@@ -116,7 +122,7 @@ void CudaRuntime::refuse_during_capture(const char* action) const {
 CudaRuntime::Stage& CudaRuntime::next_stage() {
   Stage& stage = stages_[stages_used_++ % stages_.size()];
   if (stage.emptied) {
-    check(cudaEventSynchronize(stage.emptied), "running kernels");
+    wait_for(stage.emptied);
     return stage;
   }
   if (!stage.landing) stage.landing = take(stage_bytes);
@@ -148,13 +154,33 @@ void CudaRuntime::upload(const void* host, void* device, size_t bytes) {
 
 void CudaRuntime::download(const void* device, void* host, size_t bytes) {
   refuse_during_capture("read values back");
+  if (nccl_) synchronize();  // the copy would wait with no time limit
   check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_), "reading values");
   synchronize();
 }
 
 void CudaRuntime::synchronize() {
   refuse_during_capture("wait for the GPU");
-  check(cudaStreamSynchronize(stream_), "running kernels");
+  check(cudaEventRecord(caught_up_, stream_), "running kernels");
+  wait_for(caught_up_);
+}
+
+void CudaRuntime::wait_for(cudaEvent_t event) {
+  nccl_ ? nccl_->wait_for(event) : check(cudaEventSynchronize(event), "running kernels");
+}
+
+// Ranks
+
+void CudaRuntime::begin_sum(const View& values) {
+  if (!nccl_) nccl_.emplace();
+  nccl_->begin_sum(values);
+}
+
+void CudaRuntime::finish_sums() {
+  if (!nccl_) return;
+  nccl_->finish_sums();
+  // Behind a stalled rank, an eager step would fill the launch queue, and then block for good.
+  if (!recording_) synchronize();
 }
 
 // Graphs
@@ -204,6 +230,7 @@ void CudaRuntime::free_dropped_graphs() {
 std::unique_ptr<Graph> CudaRuntime::capture(Callback<> body) {
   if (!switches().graphs) return nullptr;
   refuse_during_capture("capture another");
+  synchronize();
   std::unique_lock lock(mutex_);
   free_dropped_graphs();
   cache_.trim();  // the eager run's memory is about to be needed by the graph's pool

@@ -3,8 +3,10 @@
 
 #include <array>
 #include <list>
+#include <optional>
 #include <vector>
 
+#include "cuda/nccl.h"
 #include "cuda/stream.h"
 #include "cuda/tuning.h"
 #include "tensor/allocator.h"
@@ -25,6 +27,8 @@ class CudaRuntime final : public Runtime {
   void download(const void* device, void* host, size_t bytes) override;
   void synchronize() override;
   std::unique_ptr<Graph> capture(Callback<> body) override;
+  void begin_sum(const View& values) override;
+  void finish_sums() override;
   std::string tuning() const override { return tuner.save(); }
   void restore_tuning(const std::string& saved) override { tuner.restore(saved); }
 
@@ -55,6 +59,7 @@ class CudaRuntime final : public Runtime {
   void refuse_during_capture(const char* action) const;
   void free_dropped_graphs();
   Stage& next_stage();
+  void wait_for(cudaEvent_t event);
 
   std::string card_;
   cudaStream_t stream_ = nullptr, copy_stream_ = nullptr;
@@ -66,6 +71,8 @@ class CudaRuntime final : public Runtime {
   size_t peak_ = 0;
   std::array<Stage, 32> stages_;
   size_t stages_used_ = 0;
+  cudaEvent_t caught_up_ = nullptr;
+  std::optional<Nccl> nccl_;  // from the first sum on
 };
 
 /// That of the open GPU.

@@ -16,6 +16,13 @@ void check(cudaError_t status, const char* doing);
 /// Throws Error unless the type is f32 or bf16.
 void require_computable(DType type);
 
+/// While it lives, Nsight Systems shows the enclosing function's name over what it launches.
+struct Marker {
+  explicit Marker(const char* name = __builtin_FUNCTION());
+  Marker(const Marker&) = delete;
+  ~Marker();
+};
+
 /// Dense working memory. It may be dropped as soon as the kernels that use it are queued.
 struct Scratch : View {
   Scratch(DType type, const Shape& sizes);

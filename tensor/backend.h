@@ -171,8 +171,8 @@ class Runtime {
   /// Starts to replace dense f32 or f64 `values` by their sum over all ranks (tensor/ranks.h), once
   /// earlier kernels are done. Later kernels run meanwhile, and must leave the values alone until
   /// `finish_sums`. Both can be captured.
-  virtual void begin_sum(const View&) { throw "TEMPORARY: not implemented"; }
-  virtual void finish_sums() {}
+  virtual void begin_sum(const View& values) = 0;
+  virtual void finish_sums() = 0;
 
   /// Choices made by timing, as text that a run saves and a resumed run restores.
   virtual std::string tuning() const = 0;

@@ -196,6 +196,7 @@ PPAP_DEVICE void update_weights(const WeightRun& run, int at, const FlatState& s
 }  // namespace
 
 void CudaBackend::copy(const View& from, const View& to) {
+  const Marker marker;
   if (computes_in(to.dtype) && (computes_in(from.dtype) || from.dtype == DType::u8)) {
     return map({.a = from, .out = to});
   }
@@ -210,6 +211,7 @@ void CudaBackend::copy(const View& from, const View& to) {
 }
 
 void CudaBackend::map(const Map& given) {
+  const Marker marker;
   require_computable(given.out.dtype);
   Map args = given;
   View* const views[] = {&args.out, &args.a, &args.b, &args.dy};
@@ -220,11 +222,13 @@ void CudaBackend::map(const Map& given) {
 }
 
 void CudaBackend::iota(const View& view) {
+  const Marker marker;
   const Reals out = view;
   for_each(view.size(), [=] __device__(int64_t i) { out.put(i, i); });
 }
 
 void CudaBackend::random(const RandomFill& args) {
+  const Marker marker;
   const Reals out = args.out;
   const int64_t width = args.out.shape[1], groups = pieces(width, 4), first = args.first_sample;
   const int64_t* step = args.step.as<int64_t>();
@@ -245,6 +249,7 @@ void CudaBackend::random(const RandomFill& args) {
 }
 
 void CudaBackend::gather(const View& table_view, const View& rows_view, const View& out_view) {
+  const Marker marker;
   const Reals table = table_view, out = out_view;
   const int32_t* rows = rows_view.as<int32_t>();
   const int64_t height = table_view.shape[0], width = table_view.shape[1];
@@ -256,6 +261,7 @@ void CudaBackend::gather(const View& table_view, const View& rows_view, const Vi
 
 // Each element of the table belongs to one thread, which reads the whole list in order.
 void CudaBackend::gather_grad(const View& dy_view, const View& rows_view, const View& dtable) {
+  const Marker marker;
   if (dtable.dtype == DType::bf16) {  // a row that is named often must not round each time
     const Scratch sums(DType::f32, dtable.shape);
     copy(dtable, sums);
@@ -279,6 +285,7 @@ void CudaBackend::gather_grad(const View& dy_view, const View& rows_view, const 
 }
 
 void CudaBackend::pool(const View& x_view, Pooling kind, int size, const View& y_view) {
+  const Marker marker;
   const Reals x = x_view, y = y_view;
   const Squares squares(x_view.shape, size);
   for_each(y_view.size(), [=] __device__(int64_t i) {
@@ -291,6 +298,7 @@ void CudaBackend::pool(const View& x_view, Pooling kind, int size, const View& y
 
 void CudaBackend::pool_grad(const View& x_view, const View& dy_view, Pooling kind, int size,
                             const Target& dx_view) {
+  const Marker marker;
   const Reals x = x_view, dy = dy_view, dx = dx_view;
   const Squares squares(dx_view.shape, size);
   for_each(dy_view.size(), [=] __device__(int64_t i) {
@@ -303,6 +311,7 @@ void CudaBackend::pool_grad(const View& x_view, const View& dy_view, Pooling kin
 }
 
 void CudaBackend::update(const Update& args) {
+  const Marker marker;
   const WeightRun* runs = args.runs.as<WeightRun>();
   const FlatState state{args.gradients.as<float>(), args.first.as<float>(),
                         args.second.as<float>()};

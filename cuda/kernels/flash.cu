@@ -22,7 +22,7 @@ constexpr int most_warps = 6;  // 257 tokens are 17 chunks: three blocks with on
 template <int D>
 constexpr int pitch = D + 8;
 template <int D>
-constexpr int tile_size = pitch<D> * tile_rows;
+constexpr int tile_size = pitch<D>* tile_rows;
 
 /// [16, 16 n] in bf16 as left operands, and [16, 8 n] in f32 as results: see multiply_tiles.
 template <int n>

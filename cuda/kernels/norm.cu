@@ -212,12 +212,14 @@ void normalise_columns_grad(P, const BatchNormArgs& args, const View& dy, const 
 }  // namespace
 
 void CudaBackend::layer_norm(const LayerNormArgs& args, const View& y) {
+  const Marker marker;
   with_packs(y.dtype, y.shape[-1], {&args.x, &args.scale, &args.shift, &y},
              [&](auto p) { normalise_rows(p, args, y); });
 }
 
 void CudaBackend::layer_norm_grad(const LayerNormArgs& args, const View& dy, const Target& dx,
                                   const Target& dscale, const Target& dshift) {
+  const Marker marker;
   with_packs(dy.dtype, dy.shape[-1], {&args.x, &args.scale, &dy, &dx}, [&](auto p) {
     if (dscale || dshift) sum_row_grads(p, args, dy, {dscale, dshift});
     if (dx) normalise_rows_grad(p, args, dy, dx);
@@ -225,11 +227,13 @@ void CudaBackend::layer_norm_grad(const LayerNormArgs& args, const View& dy, con
 }
 
 void CudaBackend::batch_norm_sums(const View& x, const View& sums) {
+  const Marker marker;
   with_packs(x.dtype, x.shape[1], {&x}, [&](auto p) { sum_moments(p, x, sums.as<double>()); });
 }
 
 void CudaBackend::batch_norm(const BatchNormArgs& args, const View& sums_view,
                              const RunningMoments& running, const View& addend) {
+  const Marker marker;
   const double* sums = sums_view.as<double>();
   float *statistics = args.statistics.as<float>(), *running_mean = running.mean.as<float>();
   float* running_variance = running.variance.as<float>();
@@ -254,6 +258,7 @@ void CudaBackend::batch_norm(const BatchNormArgs& args, const View& sums_view,
 
 void CudaBackend::batch_norm_grad_sums(const BatchNormArgs& args, const View& dy, const View& sums,
                                        const Target& dscale, const Target& dshift) {
+  const Marker marker;
   const int64_t rows = args.x.shape[0], width = args.x.shape[1];
   with_packs(dy.dtype, width, {&args.x, &args.y, &args.statistics, &dy}, [&](auto p) {
     using P = decltype(p);
@@ -264,6 +269,7 @@ void CudaBackend::batch_norm_grad_sums(const BatchNormArgs& args, const View& dy
 
 void CudaBackend::batch_norm_grad(const BatchNormArgs& args, const View& dy, const View& sums_view,
                                   const View& dx, const View& daddend) {
+  const Marker marker;
   const int64_t width = args.x.shape[1];
   const Scratch scratch(DType::f32, {2, width});
   const double* sums = sums_view.as<double>();

@@ -167,6 +167,7 @@ void apply_epilogue(const View& z, const Matmul& args) {
 }
 
 void CudaBackend::epilogue_grad(const EpilogueGrad& args) {
+  const Marker marker;
   with_packs(args.dy.dtype, args.dy.shape[1], {&args.dy, &args.preactivation, &args.dz},
              [&](auto p) { unfinish_product(p, args); });
 }

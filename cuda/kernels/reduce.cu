@@ -58,6 +58,7 @@ void sum_along(P, const View& view, bool squares, const ScaledSum& finish) {
 }  // namespace
 
 void CudaBackend::sum(const View& x, bool squares, double scale, const Target& out) {
+  const Marker marker;
   const ScaledSum finish{out, x.shape[2], scale};
   if (x.shape[2] == 1)
     with_packs(x.dtype, x.shape[1], {&x}, [&](auto p) { sum_along(p, x, squares, finish); });
@@ -66,6 +67,7 @@ void CudaBackend::sum(const View& x, bool squares, double scale, const Target& o
 }
 
 void CudaBackend::peaks(const View& x_view, const View& positions_view, const View& windows_view) {
+  const Marker marker;
   const Reals x = x_view, windows = windows_view;
   int32_t* positions = positions_view.as<int32_t>();
   const int height = x_view.shape[1], width = x_view.shape[2];
@@ -95,6 +97,7 @@ void CudaBackend::peaks(const View& x_view, const View& positions_view, const Vi
 }
 
 void CudaBackend::softmax(const View& x_view, bool logarithm, const View& y_view) {
+  const Marker marker;
   const Reals x = x_view, y = y_view;
   const int64_t width = x_view.shape[1];
   for_each<warp_size>(x_view.shape[0], [=] __device__(int64_t row) {
@@ -113,6 +116,7 @@ void CudaBackend::softmax(const View& x_view, bool logarithm, const View& y_view
 // dx = y (dy - sum(dy y)), or for the logarithm dy - exp(y) sum(dy).
 void CudaBackend::softmax_grad(const View& y_view, const View& dy_view, bool logarithm,
                                const View& dx_view) {
+  const Marker marker;
   const Reals y = y_view, dy = dy_view, dx = dx_view;
   const int64_t width = y_view.shape[1];
   for_each<warp_size>(y_view.shape[0], [=] __device__(int64_t row) {

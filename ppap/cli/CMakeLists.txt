@@ -11,7 +11,7 @@ list(REMOVE_ITEM commands ${frame})
 add_executable(ppap ${commands})
 # The linker keeps the first copy of each inline function, so libraries that have files built with
 # -O0 come last. Otherwise their slow std::string and std::vector would serve the whole program.
-foreach(library report pose prompt clip data nn autograd tensor)
+foreach(library report pose prompt clip data nn autograd cuda tensor)
   target_link_libraries(ppap PRIVATE $<TARGET_NAME_IF_EXISTS:ppap::${library}>)
 endforeach()
 target_link_libraries(ppap PRIVATE ppap::cli ppap::table)

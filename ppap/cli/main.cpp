@@ -1,3 +1,9 @@
+#include "cuda/gpu.h"
 #include "ppap/cli/command.h"
 
-int main(int argc, char** argv) { return ppap::cli::run_program(argc, argv); }
+int main(int argc, char** argv) {
+#ifdef PPAP_WITH_CUDA
+  ppap::cuda::enable();
+#endif
+  return ppap::cli::run_program(argc, argv);
+}

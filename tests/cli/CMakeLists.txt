@@ -5,4 +5,4 @@ target_compile_definitions(test_program
   PRIVATE PPAP_PROGRAM="$<TARGET_FILE:ppap>" "PPAP_MPIRUN=\"${launcher}\"")
 add_dependencies(test_program ppap)
 
-ppap_test(cli SOURCES frame_test.cpp gradcheck_test.cpp LIBRARIES ppap::cli test_program)
+ppap_test(cli SOURCES doctor_test.cpp frame_test.cpp gradcheck_test.cpp LIBRARIES ppap::cli test_program)

@@ -3,6 +3,7 @@
 #include "nn/trainer.h"
 #include "ppap/common/json.h"
 #include "ppap/pose/model_file.h"
+#include "tests/cuda/emulated.h"
 #include "tests/pose/compare.h"
 
 namespace ppap::test {

@@ -4,9 +4,7 @@
 #include "nn/trainer.h"
 #include "tensor/philox.h"
 #include "tests/clip/fixtures.h"
-#ifdef PPAP_EMULATED_GPU
 #include "tests/cuda/emulated.h"
-#endif
 
 using namespace ppap;
 using namespace ppap::prompt;

@@ -10,8 +10,8 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "
 set_source_files_properties(libraries.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_emulation STATIC cublas.cpp cudnn.cpp device.cpp fibers.cpp libraries.cpp
-  ${kernels} $<TARGET_OBJECTS:ppap_cuda_host>)
-target_link_libraries(cuda_emulation PUBLIC ppap::tensor)
+  nccl.cpp ${kernels} $<TARGET_OBJECTS:ppap_cuda_host>)
+target_link_libraries(cuda_emulation PUBLIC ppap::tensor PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(cuda_emulation SYSTEM PRIVATE
   $<TARGET_PROPERTY:ppap_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(cuda_emulation PRIVATE -O1)

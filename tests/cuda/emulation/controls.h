@@ -10,6 +10,8 @@ struct Controls {
   bool reversed = false;
   size_t memory = size_t{4} << 30;
   bool libraries_refuse = false;  // no algorithm and no plan, for any shape
+  bool stalled = false;           // no event that is polled ever happens
+  bool network_broken = false;
 
   // Faults to plant: each makes the real code behave as if it had that mistake.
   bool drop_barriers = false;
@@ -23,6 +25,7 @@ inline Controls controls;
 /// Calls so far.
 struct Counts {
   long allocations = 0, replays = 0, timings = 0, products = 0, convolutions = 0, tensor_cores = 0;
+  long sums = 0;
 };
 inline Counts counts;
 

@@ -15,6 +15,7 @@ using Work = std::function<void()>;
 
 struct CUgraph_st {
   std::vector<Work> nodes;
+  bool has_branches = false;
 };
 struct CUgraphExec_st : CUgraph_st {};
 
@@ -22,10 +23,12 @@ struct CUstream_st {
   std::deque<Work> queue;
   size_t queued = 0, started = 0;
   CUgraph_st* capture = nullptr;
+  bool is_branch = false;    // it was drawn into another stream's capture, and has not rejoined
+  std::vector<Work> branch;  // goes into the graph when it rejoins
 };
 
 struct CUevent_st {
-  bool timed = false;
+  bool timed = false, captured = false;
   cudaStream_t stream = nullptr;
   size_t position = 0;
 };
@@ -39,6 +42,7 @@ constexpr size_t guard_bytes = 0;
 #else
 constexpr size_t guard_bytes = 256;
 #endif
+constexpr int cards = 2;         // one for each rank
 constexpr char poison = '\xff';  // NaN in every real type
 
 struct State {
@@ -98,10 +102,13 @@ cudaError_t wait_for(cudaStream_t stream, size_t position) {
 
 void enqueue(cudaStream_t stream, Work work) {
   require(stream != nullptr, "work was put on the default stream");
+  if (stream->is_branch && !controls.reversed) return stream->branch.push_back(std::move(work));
   if (stream->capture) return stream->capture->nodes.push_back(std::move(work));
   stream->queue.push_back(std::move(work));
   ++stream->queued;
 }
+
+bool is_capturing() { return state().capturing; }
 
 void require_device_range(const void* first, size_t bytes, const char* what) {
   require(holds(state().device, first, bytes), "{} is not within device memory", what);
@@ -120,8 +127,10 @@ using namespace ppap::emulation;
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
   return *driverVersion = CUDART_VERSION, cudaSuccess;
 }
-cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : refuse("no such GPU"); }
+cudaError_t cudaGetDeviceCount(int* count) { return *count = cards, cudaSuccess; }
+cudaError_t cudaSetDevice(int device) {
+  return device < cards ? cudaSuccess : refuse("no such GPU");
+}
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   *prop = {.name = "Emulated GPU", .totalGlobalMem = controls.memory, .major = 9};
   return cudaSuccess;
@@ -206,18 +215,32 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  if (stream->capture) return refuse("events in graphs are not emulated");
+  event->captured = stream->capture != nullptr;
   event->stream = stream;
   event->position = stream->queued;
   return status();
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  if (capture_forbids_unsafe_calls()) return refuse("a wait during capture");
+  if (capture_forbids_unsafe_calls() || event->captured) return refuse("a wait during capture");
   return wait_for(event->stream, event->position);
 }
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return controls.stalled ? cudaErrorNotReady : cudaEventSynchronize(event);
+}
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  if (stream->capture) return refuse("events in graphs are not emulated");
-  if (!controls.drop_stream_waits) {
+  CUstream_st* source = event->stream;
+  if (event->captured ? !source->capture : stream->capture != nullptr) {
+    return refuse("a wait across the edge of a capture");
+  }
+  if (event->captured && source->is_branch) {
+    std::vector<Work>& nodes = source->capture->nodes;
+    for (Work& work : std::exchange(source->branch, {})) nodes.push_back(std::move(work));
+    source->is_branch = false;
+    source->capture = nullptr;
+  } else if (event->captured) {
+    stream->capture = source->capture;
+    stream->is_branch = stream->capture->has_branches = true;
+  } else if (!controls.drop_stream_waits) {
     enqueue(stream, [recorded = *event] { run_until(recorded.stream, recorded.position); });
   }
   return status();
@@ -243,6 +266,10 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
   state().capturing = false;
   *pGraph = std::exchange(stream->capture, nullptr);
+  for (CUstream_st& other : state().streams) {
+    if (std::exchange(other.is_branch, false)) refuse("a stream did not rejoin its capture");
+    other.capture = nullptr;
+  }
   return status();
 }
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
@@ -256,5 +283,6 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   ++counts.replays;
   for (const Work& node : graphExec->nodes) enqueue(stream, node);
-  return status();
+  // The stand-in for NCCL shares MPI with the host, so all ranks must reach its sums at one point.
+  return graphExec->has_branches ? wait_for(stream, stream->queued) : status();
 }

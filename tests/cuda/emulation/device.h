@@ -13,6 +13,8 @@ namespace ppap::emulation {
 /// throws, the next wait fails with that message.
 void enqueue(cudaStream_t stream, std::function<void()> work);
 
+bool is_capturing();
+
 /// Throws unless the bytes lie within one device allocation.
 void require_device_range(const void* first, size_t bytes, const char* what);
 

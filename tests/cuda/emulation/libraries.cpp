@@ -4,9 +4,11 @@
 
 namespace ppap {
 
-void* cuda::find_function(const char* file, const char* function) {
-  const bool cudnn = std::string_view(file).starts_with("libcudnn");
-  return (cudnn ? emulation::cudnn_functions() : emulation::cublas_functions()).at(function);
+void* cuda::find_function(const char* /*file*/, const char* function) {
+  emulation::Functions all = emulation::cublas_functions();
+  all.merge(emulation::cudnn_functions());
+  all.merge(emulation::nccl_functions());
+  return all.at(function);
 }
 
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))

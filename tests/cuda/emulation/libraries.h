@@ -1,4 +1,4 @@
-// What the stand-ins for cuBLASLt and cuDNN share.
+// What the stand-ins for NVIDIA's libraries share.
 #pragma once
 
 #include <map>
@@ -14,6 +14,7 @@ namespace ppap::emulation {
 using Functions = std::map<std::string, void*>;
 Functions cublas_functions();
 Functions cudnn_functions();
+Functions nccl_functions();
 
 /// A table entry for a lambda, which must have the real function's type.
 #define STAND_IN(name, ...) \
