@@ -23,5 +23,5 @@ target_link_libraries(ppap_emulated PRIVATE ${libraries})
 ppap_test(emulated_program SOURCES program_test.cpp ../cli/program.cpp
   LIBRARIES ppap::data ppap::common LABEL cuda-emulated)
 target_compile_definitions(test_emulated_program PRIVATE
-  PPAP_PROGRAM="$<TARGET_FILE:ppap_emulated>")
+  PPAP_PROGRAM="$<TARGET_FILE:ppap_emulated>" PPAP_MPIRUN="")
 add_dependencies(test_emulated_program ppap_emulated)
