@@ -106,8 +106,8 @@ TEST_CASE("recomputation changes no gradient and no statistic") {
     const TensorMap again =
         training_step(random_clip(is_vit), {.drop_path = 0.3, .recompute = true});
     REQUIRE(plain.size() == again.size());
-    for (const auto& [name, value] : plain) {
-      CHECK_MESSAGE(sum(abs(again.at(name) - value)).item() < 1e-9, name);
+    for (const auto& entry : plain) {
+      CHECK_MESSAGE(sum(abs(again.at(entry.first) - entry.second)).item() < 1e-9, entry.first);
     }
   }
 }
