@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "autograd/ops.h"
+#include "autograd/profiler.h"
 
 namespace ppap {
 
@@ -79,6 +80,19 @@ Tensor make_node(const char* op, const Tensor& result, const std::vector<Tensor>
   return result.with_history(std::move(node));
 }
 
+/// Every node under `root`, with the number of times that it is an input.
+std::unordered_map<const Node*, int> count_uses(const Node& root) {
+  std::unordered_map<const Node*, int> uses{{&root, 0}};
+  for (std::vector<const Node*> unvisited{&root}; !unvisited.empty();) {
+    const Node* node = unvisited.back();
+    unvisited.pop_back();
+    for (const auto& input : node->inputs) {
+      if (input && uses[input.get()]++ == 0) unvisited.push_back(input.get());
+    }
+  }
+  return uses;
+}
+
 /// Passes a node's gradient to its inputs, and frees what it saved.
 void propagate(Node& node) {
   require(node.backward != nullptr,
@@ -93,7 +107,7 @@ void propagate(Node& node) {
   }
   Grads dx;
   for (const auto& input : node.inputs) dx.emplace_back(input.get());
-  backward(dy, dx);
+  Profiler::as_one(node.op, true, node.shape, [&] { backward(dy, dx); });
   for (size_t i = 0; i < dx.size(); ++i) {
     require(!dx[i] || dx[i].touched(), "backward: {} gave no gradient to its input {}", node.op, i);
   }
@@ -153,6 +167,7 @@ bool needs_grad(const Tensor& x) { return recording && x.requires_grad(); }
 
 Tensor record(const char* op, const Tensor& result, const std::vector<Tensor>& inputs,
               Backward backward) {
+  Profiler::end_forward(op, result, inputs);
   for (const Tensor& input : inputs) {
     if (!needs_grad(input)) continue;
     require(is_real(result.dtype()), "{}: a result of type {} cannot carry a gradient", op,
@@ -198,14 +213,7 @@ void backward(const Tensor& result, const Tensor& seed) {
   const NoGrad no_grad;
   const std::shared_ptr<Node> root = node_of(result);
 
-  std::unordered_map<Node*, int> waiting_for;  // the uses of each node that have yet to report
-  for (std::vector<Node*> unvisited{root.get()}; !unvisited.empty();) {
-    const Node* node = unvisited.back();
-    unvisited.pop_back();
-    for (const auto& input : node->inputs) {
-      if (input && waiting_for[input.get()]++ == 0) unvisited.push_back(input.get());
-    }
-  }
+  auto waiting_for = count_uses(*root);
 
   // Latest first, which frees memory in the reverse order of its use and fixes the order of sums.
   std::priority_queue<std::pair<uint64_t, std::shared_ptr<Node>>> ready;
@@ -223,6 +231,21 @@ void backward(const Tensor& result, const Tensor& seed) {
       if (input && --waiting_for[input.get()] == 0) make_ready(input);
     }
   }
+}
+
+std::string graphviz(const Tensor& result) {
+  require(result.requires_grad(), "graphviz: the result has no history");
+  std::map<uint64_t, const Node*> nodes;
+  for (const auto& [node, uses] : count_uses(*node_of(result))) nodes[node->order] = node;
+  std::string text = "digraph {\n";
+  for (const auto& [order, node] : nodes) {
+    text += fmt::format("  {} [label=\"{}\\n{}\", shape={}];\n", order, node->op, node->shape,
+                        node->is_leaf ? "ellipse" : "box");
+    for (const auto& input : node->inputs) {
+      if (input) text += fmt::format("  {} -> {};\n", input->order, order);
+    }
+  }
+  return text + "}\n";
 }
 
 Tensor recompute(const std::function<Tensor(const Tensor&)>& block, const Tensor& x) {

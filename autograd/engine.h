@@ -71,6 +71,9 @@ void on_grad_ready(const Tensor& leaf, std::function<void()> hook);
 /// gradient, and may be left out for a result with one element.
 void backward(const Tensor& result, const Tensor& seed = {});
 
+/// The ops that led to `result`, in Graphviz's language. Call it before `backward`.
+std::string graphviz(const Tensor& result);
+
 /// block(x), with none of its inner tensors kept: backward runs it again. `block` must give the
 /// same result twice, and may use parameters but no other tensor that has a history.
 Tensor recompute(const std::function<Tensor(const Tensor&)>& block, const Tensor& x);

@@ -1,5 +1,7 @@
 #include "nn/optimizer.h"
 
+#include "autograd/profiler.h"
+
 namespace ppap {
 
 Optimizer::Optimizer(Params& params, OptimizerOptions options) : options_(std::move(options)) {
@@ -58,10 +60,12 @@ Tensor Optimizer::update() {
   }
   Backend& backend = flat_gradients_.backend();
   const Tensor squared_norm = empty({}, flat_gradients_.dtype(), flat_gradients_.device());
-  backend.sum(flat_gradients_.view().reshaped({1, -1, 1}), true, 1,
-              squared_norm.view().reshaped({1, 1}));
-  backend.update({runs_, flat_gradients_, first_, second_, schedule_, squared_norm, options_.beta1,
-                  options_.beta2, options_.epsilon, options_.max_norm});
+  Profiler::as_one("optimizer", false, flat_gradients_.shape(), [&] {
+    backend.sum(flat_gradients_.view().reshaped({1, -1, 1}), true, 1,
+                squared_norm.view().reshaped({1, 1}));
+    backend.update({runs_, flat_gradients_, first_, second_, schedule_, squared_norm,
+                    options_.beta1, options_.beta2, options_.epsilon, options_.max_norm});
+  });
   return sqrt(squared_norm);
 }
 

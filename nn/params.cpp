@@ -177,7 +177,7 @@ Tensor Scope::make(const std::string& child, const Shape& shape, const Init& ini
   const bool is_matrix = role == Role::weight || is_filter;
   const bool is_index = role == Role::buffer && init.values && init.values.dtype() >= DType::u8;
   const DType master_type = is_index ? DType::i32 : wide(dtype());
-  Parameter parameter{name, {}, {}, is_filter};
+  Parameter parameter{name, {}, {}, is_filter, role == Role::buffer};
   if (frozen_ && is_matrix && dtype() != master_type) {
     parameter.master = start;
     parameter.value = copy_of(start, dtype(), device());

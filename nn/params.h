@@ -28,6 +28,7 @@ struct Parameter {
   Tensor value;            // what the model computes with
   Tensor master;           // the full-precision values; the same memory, unless `value` is bf16
   bool is_filter = false;  // [out, kh, kw, in] in memory, [out, in, kh, kw] in files
+  bool is_buffer = false;
   bool trainable() const { return value.requires_grad(); }
 };
 

@@ -3,8 +3,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 ppap_library(tensor
-  SOURCES allocator.cpp capture.cpp device.cpp file.cpp ranks.cpp safetensors.cpp shape.cpp
-          tensor.cpp threads.cpp view.cpp cpu/convert.cpp cpu/runtime.cpp
+  SOURCES allocator.cpp capture.cpp device.cpp file.cpp print.cpp ranks.cpp safetensors.cpp
+          shape.cpp tensor.cpp threads.cpp view.cpp cpu/convert.cpp cpu/runtime.cpp
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(PPAP_MPI)

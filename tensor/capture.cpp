@@ -12,7 +12,11 @@ struct Recording {
   bool warm = false;
 };
 
+bool graphs_allowed = true;
+
 }  // namespace
+
+void allow_graphs(bool allowed) { graphs_allowed = allowed; }
 
 StepFunction capture(Device device, StepFunction step) {
   auto recordings = std::make_shared<std::map<std::string, Recording>>();
@@ -32,7 +36,7 @@ StepFunction capture(Device device, StepFunction step) {
       if (!fixed) fixed = empty(input.shape(), input.dtype(), device);
       fixed.assign(input);
     }
-    if (recording.warm && !recording.graph) {
+    if (graphs_allowed && recording.warm && !recording.graph) {
       recording.graph =
           device.runtime().capture([&] { recording.results = step(recording.inputs); });
     }

@@ -17,4 +17,7 @@ using StepFunction = std::function<TensorMap(const TensorMap&)>;
 /// memory. On the CPU, `step` is just called.
 StepFunction capture(Device device, StepFunction step);
 
+/// With false, steps that have no graph yet stay eager: for profiling and debugging.
+void allow_graphs(bool allowed);
+
 }  // namespace ppap

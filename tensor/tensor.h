@@ -4,6 +4,7 @@
 // arithmetic are in autograd/ops.h.
 #pragma once
 
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <string>
@@ -75,6 +76,8 @@ class Tensor {
   bool is_dense() const { return view_.is_dense(); }
   /// Such as "f32 [2, 3] on cpu".
   std::string describe() const;
+  /// The same, then the values; of a long axis, only its ends.
+  std::string str() const;
 
   const View& view() const { return view_; }
   operator const View&() const { return view_; }
@@ -118,6 +121,8 @@ class Tensor {
   View view_;
   std::shared_ptr<History> history_;
 };
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
 using TensorMap = std::map<std::string, Tensor>;
 

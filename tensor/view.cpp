@@ -64,6 +64,10 @@ View View::sliced(int axis, int64_t start, int64_t length) const {
   return view;
 }
 
+View View::selected(int axis, int64_t index) const {
+  return {sliced(axis, index, 1).data, dtype, shape.without(axis), strides.without(axis)};
+}
+
 View View::expanded(const Shape& to) const {
   require(broadcast(shape, to, "expand") == to, "expand: {} cannot stretch to {}", shape, to);
   View view{data, dtype, to, to};

@@ -41,6 +41,8 @@ struct View {
   View permuted(const Shape& axes) const;
   View transposed(int first = -2, int second = -1) const;
   View sliced(int axis, int64_t start, int64_t length) const;
+  /// Entry `index` along `axis`, which is dropped.
+  View selected(int axis, int64_t index) const;
   View expanded(const Shape& to) const;
 };
 

@@ -23,6 +23,8 @@ Tensor attend(const char* op, const std::vector<Tensor>& inputs, int heads, bool
   const Tensor log_sums = empty({shape[0], heads, shape[1]}, wide(y.dtype()), y.device());
   args.out = heads_of(y, heads);
   args.log_sums = log_sums;
+  const double product_flops = 2.0 * y.size() * args.k.shape[1];
+  Profiler::count_flops(2 * product_flops);
   y.backend().attention(args);
 
   std::vector<Tensor> saved;
@@ -31,6 +33,7 @@ Tensor attend(const char* op, const std::vector<Tensor>& inputs, int heads, bool
   return record(op, y, inputs, [=, results = std::pair(y, log_sums)](const Tensor& dy, Grads& dx) {
     std::vector<Tensor> gradients = saved;
     for (Tensor& gradient : gradients) gradient = empty_like(gradient);
+    Profiler::count_flops(5 * product_flops);
     dy.backend().attention_grad(args, heads_of(dense(dy), heads), view_of(gradients, 0),
                                 view_of(gradients, 1), view_of(gradients, 2));
     for (size_t i = 0; i < dx.size(); ++i) dx[i].add(gradients[i]);

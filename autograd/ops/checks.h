@@ -2,6 +2,7 @@
 #pragma once
 
 #include "autograd/ops.h"
+#include "autograd/profiler.h"
 
 namespace ppap {
 

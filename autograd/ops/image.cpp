@@ -20,6 +20,11 @@ void check_conv(const char* op, const Tensor& x, const Tensor& filters, int chan
           window.stride, window.padding);
 }
 
+/// Of `passes` products between filters and each pixel of the side that the stride shrinks.
+void count_flops(const Shape& strided, const Shape& filters, int passes = 1) {
+  Profiler::count_flops(2.0 * passes * strided.product(0, 3) * filters.product());
+}
+
 Tensor pool(const char* op, const Tensor& input, Pooling kind, int size) {
   check_image(op, input);
   const Shape& shape = input.shape();
@@ -58,11 +63,13 @@ Tensor conv2d(const Tensor& input, const Tensor& filters, Window window) {
   }
   const Tensor x = dense_as(input, filters.dtype()), w = contiguous(filters);
   const Tensor y = empty(shape, w.dtype(), x.device());
+  count_flops(shape, w.shape());
   y.backend().conv(x, w, window, y);
   return record("conv2d", y, {x, w},
-                [window, x = saved_if(needs_grad(w), x), w = saved_if(needs_grad(x), w)](
-                    const Tensor& gradient, Grads& dx) {
+                [window, filters = w.shape(), x = saved_if(needs_grad(w), x),
+                 w = saved_if(needs_grad(x), w)](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(gradient);
+                  count_flops(dy.shape(), filters, bool(x) + bool(w));
                   if (w)
                     write_as(dy, dx[0], [&](const Target& to) {
                       dy.backend().conv_input_grad(dy, w, window, to);
@@ -82,11 +89,13 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& filters, Window windo
   }
   const Tensor x = dense_as(input, filters.dtype()), w = contiguous(filters);
   const Tensor y = empty(shape, w.dtype(), x.device());
+  count_flops(x.shape(), w.shape());
   y.backend().conv_input_grad(x, w, window, y.view());
   return record("conv_transpose2d", y, {x, w},
-                [window, x = saved_if(needs_grad(w), x), w = saved_if(needs_grad(x), w)](
-                    const Tensor& gradient, Grads& dx) {
+                [window, filters = w.shape(), x = saved_if(needs_grad(w), x),
+                 w = saved_if(needs_grad(x), w)](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(gradient);
+                  if (x) count_flops(x.shape(), filters);
                   if (w) dx[0].add(conv2d(dy, w, window));
                   if (x) dy.backend().conv_filter_grad(dy, x, window, dx[1].target());
                 });

@@ -42,11 +42,8 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t length) {
 
 Tensor select(const Tensor& x, int axis, int64_t index) {
   const Tensor one = slice(x, axis, index, 1);
-  View view = one.view();
-  view.shape = view.shape.without(axis);
-  view.strides = view.strides.without(axis);
   return record(
-      "select", one.detach(view), {one},
+      "select", one.detach(one.view().selected(axis, 0)), {one},
       [shape = one.shape()](const Tensor& dy, Grads& dx) { dx[0].add(reshape(dy, shape)); });
 }
 

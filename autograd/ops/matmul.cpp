@@ -18,12 +18,18 @@ std::shared_ptr<void>* prepared_form(const Tensor& weight, bool transposed) {
   return storage.is_constant && weight.rank() == 2 ? &storage.prepared[transposed] : nullptr;
 }
 
+void multiply(Backend& backend, const Matmul& args) {
+  Profiler::count_flops(2.0 * args.out.size() * args.a.shape[-1]);
+  backend.matmul(args);
+}
+
 /// Writes or adds a b to a slot, which may have more axes than the product.
 void product_into(Slot& slot, Backend& backend, const View& a, const View& b,
                   std::shared_ptr<void>* prepared_b = nullptr) {
   if (!slot) return;
   const Target out = reshaped(slot.target(), a.shape.with(-1, b.shape[-1]));
-  backend.matmul(
+  multiply(
+      backend,
       {.a = a, .b = b, .out = out, .addend = out.add ? out : Target(), .prepared_b = prepared_b});
 }
 
@@ -42,7 +48,8 @@ Tensor matmul(const Tensor& left, const Tensor& right) {
   const Tensor b = as_matrices(right, dtype);
   const Shape shape = a.shape().with(-1, b.size(-1));
   const Tensor y = empty(left.shape().with(-1, b.size(-1)), dtype, a.device());
-  y.backend().matmul(
+  multiply(
+      y.backend(),
       {.a = a, .b = b, .out = y.view().reshaped(shape), .prepared_b = prepared_form(b, false)});
 
   return record("matmul", y, {a, b},
@@ -82,8 +89,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias_in,
   const Tensor z = goes_back && activation != math::Function{}
                        ? empty(y.view().rows().shape, dtype, x.device())
                        : Tensor();
-  y.backend().matmul({x.view().rows(), w.view().transposed(), y.view().rows(), bias, activation, z,
-                      scale, residual ? residual.view().rows() : View(), prepared_form(w, true)});
+  multiply(y.backend(),
+           {x.view().rows(), w.view().transposed(), y.view().rows(), bias, activation, z, scale,
+            residual ? residual.view().rows() : View(), prepared_form(w, true)});
 
   return record("linear", y, {x, w, bias, residual},
                 [=, x = saved_if(needs_grad(w), x), w = saved_if(needs_grad(x), w)](

@@ -93,11 +93,23 @@ Block<T> block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t colum
   const int64_t first_line = column / run, first_skip = column % run;
   int64_t j = row % p.across, i = row / p.across % p.down;
   const T* image = data + row / (p.across * p.down) * p.height * line;
+  constexpr int64_t step = vector_bytes / sizeof(T);
+  const bool whole_windows = columns == run * p.window_height;
   for (int64_t r = 0; r < rows; ++r) {
     T* to = block + r * stride;
     const int64_t x = (p.left + j * p.step) * p.channels;
     int64_t y = p.top + i * p.step + first_line;
-    for (int64_t left = columns, skip = first_skip; left > 0; skip = 0, ++y) {
+    int64_t left = columns;
+    // Most windows lie inside the image, with room to read whole vectors past their last run.
+    if (whole_windows && x >= 0 && x + run <= line && y >= 0 &&
+        (y + p.window_height - 1) * line + x + run + step <= p.height * line) {
+      for (const T* from = image + y * line + x; left > 0; left -= run, from += line, to += run) {
+        for (int64_t at = 0; at < run; at += step) {
+          __builtin_memcpy(static_cast<void*>(to + at), from + at, vector_bytes);
+        }
+      }
+    }
+    for (int64_t skip = first_skip; left > 0; skip = 0, ++y) {
       const int64_t count = min(run - skip, left), start = x + skip;
       const int64_t before = max(0, -start), inside = min(count, line - start) - before;
       if (y < 0 || y >= p.height || inside <= 0) {

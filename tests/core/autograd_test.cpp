@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "autograd/ops.h"
+#include "autograd/profiler.h"
 #include "tests/support.h"
 
 using namespace ppap;
@@ -57,6 +60,21 @@ TEST_CASE("a leaf's hook runs once, when its gradient is whole") {
   backward((early * early) * late * late);
   CHECK((seen == std::vector<double>{24, 36}));
   on_grad_ready(early, {});
+}
+
+TEST_CASE("the profiler counts each pass once, and the graph can be drawn") {
+  const Tensor x = leaf(full({1, 4, 4, 3}, 1)), filters = leaf(full({3, 2, 2, 5}, 1));
+  const Profiler profiler({});
+  const Tensor loss = sum(conv_transpose2d(x, filters, {2, 0}));
+  const std::string drawing = graphviz(loss);
+  CHECK_CONTAINS(drawing, "conv_transpose2d\\n[1, 8, 8, 5]");
+  CHECK(std::count(drawing.begin(), drawing.end(), '>') == 3);
+  backward(loss);
+  std::vector<std::pair<std::string, double>> seen;
+  for (const auto& event : profiler.events()) seen.emplace_back(event.op, event.flops);
+  CHECK((seen ==
+         decltype(seen){
+             {"conv_transpose2d", 1920}, {"sum", 0}, {"sum", 0}, {"conv_transpose2d", 3840}}));
 }
 
 TEST_CASE("a long chain is built, run and dropped without recursion") {

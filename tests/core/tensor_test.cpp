@@ -197,6 +197,14 @@ TEST_CASE("damaged safetensors are refused with their cause") {
                  "No such file");
 }
 
+TEST_CASE("tensors print their shape and the ends of long axes") {
+  CHECK(reshape(arange(40, DType::i32), {2, 20}).str() ==
+        "i32 [2, 20] on cpu\n"
+        "[[    0     1     2 ...    17    18    19]\n"
+        " [   20    21    22 ...    37    38    39]]");
+  CHECK(full({}, 0.25, DType::bf16).str() == "bf16 [] on cpu\n     0.25");
+}
+
 TEST_CASE("device names are checked") {
   CHECK(Device::parse("cpu").is_cpu());
   for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:1x"}) {

@@ -5,6 +5,18 @@
 
 using namespace ppap;
 
+TEST_CASE("the tour quotes code that is compiled") {
+  const MappedFile page = map_file("docs/tour.md"), source = map_file("examples/tour.cpp");
+  const std::string_view opening = "```cpp\n";
+  int quotes = 0;
+  for (size_t at = 0; (at = page.bytes.find(opening, at)) != std::string::npos; ++quotes) {
+    at += opening.size();
+    const std::string code(page.bytes.substr(at, page.bytes.find("```", at) - at));
+    CHECK_MESSAGE(source.bytes.find(code) != std::string::npos, code);
+  }
+  CHECK(quotes >= 4);
+}
+
 TEST_CASE("folders include only what lies below them") {
   const std::map<std::string, std::string> allowed{
       {"tensor", "tensor/"},           {"autograd", "autograd/ tensor/"},

@@ -1,0 +1,37 @@
+"""Runs clang-tidy on every C++ file of a build: tidy.py BUILD [FILE...]."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def main(build: Path, chosen: list[str]) -> int:
+    # The CPU kernels are compiled once for each instruction set. The last, widest build is checked.
+    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = {
+        entry["file"]: entry
+        for entry in entries
+        if entry["file"].endswith(".cpp") and build.resolve() not in Path(entry["file"]).parents
+    }
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(list(commands.values())))
+
+    def passes(file: str) -> bool:
+        command = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-w", file]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout + result.stderr, flush=True)
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(passes, chosen or commands))
+    print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
