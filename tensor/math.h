@@ -19,6 +19,11 @@ namespace ppap::math {
 
 PPAP_FORMULA logistic(V x) { return V(1) / (V(1) + exp(V(0) - x)); }
 
+/// a, or b if that is NaN.
+PPAP_FORMULA unless_nan(V a, V b) {
+  return select(b == b, a, b);  // NOLINT(misc-redundant-expression)
+}
+
 // Functions of one argument have a value and a slope. Any of them can end a matmul.
 
 struct Identity {
@@ -114,13 +119,13 @@ struct Divide : Binary {
 
 /// A tie goes to a, and so does its gradient. NaN on either side gives NaN.
 struct Maximum : Binary {
-  PPAP_FORMULA value(V a, V b) { return select(a < b, b, select(b == b, a, b)); }
+  PPAP_FORMULA value(V a, V b) { return select(a < b, b, unless_nan(a, b)); }
   PPAP_FORMULA slope_a(V a, V b) { return select(a < b, V(0), V(1)); }
   PPAP_FORMULA slope_b(V a, V b) { return select(a < b, V(1), V(0)); }
 };
 
 struct Minimum : Binary {
-  PPAP_FORMULA value(V a, V b) { return select(a > b, b, select(b == b, a, b)); }
+  PPAP_FORMULA value(V a, V b) { return select(a > b, b, unless_nan(a, b)); }
   PPAP_FORMULA slope_a(V a, V b) { return select(a > b, V(0), V(1)); }
   PPAP_FORMULA slope_b(V a, V b) { return select(a > b, V(1), V(0)); }
 };

@@ -197,7 +197,8 @@ PPAP_INLINE void store(Bf16* to, Vec x, int n = lanes) {
   store_raw(to, (Halves)_mm512_cvtneps_pbh(x.raw), n);
 #else
   const auto word = (Words)x.raw;
-  const Words rounded = x == x ? word + 0x7fffU + ((word >> 16) & 1U) : word | 0x400000U;
+  const Ints is_number = x == x;  // NOLINT(misc-redundant-expression)
+  const Words rounded = is_number ? word + 0x7fffU + ((word >> 16) & 1U) : word | 0x400000U;
   store_raw(to, __builtin_convertvector(rounded >> 16, Halves), n);
 #endif
 }
