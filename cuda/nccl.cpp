@@ -86,7 +86,8 @@ void Nccl::wait_for(cudaEvent_t event) {
     const double waited = std::chrono::duration<double>(Clock::now() - start).count();
     const bool broken = network != ncclSuccess && network != ncclInProgress;
     if (broken || waited > limit) {
-      api().ncclCommAbort(std::exchange(communicator_, nullptr));  // ends its kernels
+      // Ends its kernels at once, but does not return while a graph that holds a sum lives.
+      std::thread(api().ncclCommAbort, std::exchange(communicator_, nullptr)).detach();
       if (broken) check(network);
       fail(
           "rank {} waited {} s for the others, so one has stalled; resume the run, or raise "

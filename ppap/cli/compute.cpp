@@ -7,6 +7,11 @@ namespace ppap::cli {
 
 Compute Common::compute() const {
   const Device chosen = device.empty() ? Device::best() : Device::parse(device);
+  require_input(!ranks::any(chosen.is_cpu()) || !ranks::any(!chosen.is_cpu()),
+                "only some ranks have a usable GPU; --device cuda says why");
+  if (device.empty() && chosen.is_cpu() && fs::exists("/dev/nvidiactl")) {
+    say("warning: this machine's GPU is not usable; `ppap doctor` says why");
+  }
   const DType dtype = precision.empty()     ? chosen.fastest_dtype()
                       : precision == "bf16" ? DType::bf16
                                             : DType::f32;

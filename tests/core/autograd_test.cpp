@@ -77,6 +77,12 @@ TEST_CASE("the profiler counts each pass once, and the graph can be drawn") {
              {"conv_transpose2d", 1920}, {"sum", 0}, {"sum", 0}, {"conv_transpose2d", 3840}}));
 }
 
+TEST_CASE("a bf16 row that is gathered many times loses none of its gradient") {
+  const Tensor x = leaf(full({1, 1}, 1, DType::bf16));
+  backward(sum(gather(x * 1.0, zeros({1024}, DType::i32))));  // in bf16, 256 + 1 is 256
+  CHECK(grad(x).item() == 1024);
+}
+
 TEST_CASE("a long chain is built, run and dropped without recursion") {
   const Tensor x = leaf(full({}, 1));
   const auto chain = [&] {

@@ -52,7 +52,7 @@ Functions nccl_functions() {
                      return *error = controls.network_broken ? ncclSystemError : ncclSuccess,
                             ncclSuccess;
                    }),
-          STAND_IN(ncclCommAbort, [](auto) { return controls.stalled = false, ncclSuccess; }),
+          STAND_IN(ncclCommAbort, [](auto) { return ncclSuccess; }),
           STAND_IN(ncclAllReduce, all_reduce)};
 }
 
