@@ -1,5 +1,5 @@
 find_package(benchmark QUIET)
-if(NOT PPAP_TESTS OR NOT benchmark_FOUND)
+if(NOT benchmark_FOUND)
   return()
 endif()
 add_executable(bench_ops ops.cpp)

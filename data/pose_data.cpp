@@ -177,6 +177,7 @@ class Reader {
 
   std::array<PoseSet, 2> hold_out(const Split& split) {
     FileNotes notes(shown_, data_.findings);
+    data_.held_out = true;
     return labels::hold_out(read(split), notes);
   }
 

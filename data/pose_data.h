@@ -57,6 +57,7 @@ struct PoseData {
   std::string format;
   std::vector<PoseSet> splits;
   Findings findings;
+  bool held_out = false;  // the labels had no validation split, so one was made
 };
 
 struct ReadOptions {

@@ -22,9 +22,10 @@ std::string normalised(std::string_view text, int options) {
 }  // namespace
 
 MappedFile read(const fs::path& path) {
-  MappedFile file = map_file(path);
-  require_input(file.bytes.size() <= size_t{2} << 30,
+  std::error_code unreadable;  // map_file gives the reason
+  require_input(fs::file_size(path, unreadable) <= size_t{2} << 30 || unreadable,
                 "{}: is over the limit of 2 GiB for an annotation file; split it", path.string());
+  MappedFile file = map_file(path);
   if (file.bytes.starts_with("\xEF\xBB\xBF")) file.bytes.remove_prefix(3);
   const size_t bad = std::min(find_invalid_utf8(file.bytes), file.bytes.find('\0'));
   if (bad != std::string_view::npos) {

@@ -1,9 +1,4 @@
 # A library for each subfolder; cli/ also makes the program.
-add_subdirectory(common)
-foreach(folder clip prompt pose)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder common clip prompt pose report cli)
+  add_subdirectory(${folder})
 endforeach()
-add_subdirectory(report)
-add_subdirectory(cli)

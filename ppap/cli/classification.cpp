@@ -6,9 +6,10 @@
 
 namespace ppap::cli {
 
-void ClipFlags::add_to(const Command& command) {
-  command.option("--clip", name, "A Hugging Face id, a folder or a checkpoint file");
-  command.option("--vocabulary", vocabulary, "CLIP's merges.txt, if it is not beside the weights");
+std::array<Option, 2> ClipFlags::add_to(const Command& command) {
+  return {command.option("--clip", name, "A Hugging Face id, a folder or a checkpoint file"),
+          command.option("--vocabulary", vocabulary,
+                         "CLIP's merges.txt, if it is not beside the weights")};
 }
 
 void check_labels(const std::vector<std::string>& labels) {

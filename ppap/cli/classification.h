@@ -1,6 +1,8 @@
 // What `ppap clip` and `ppap prompt` share.
 #pragma once
 
+#include <array>
+
 #include "ppap/cli/command.h"
 #include "ppap/prompt/evaluate.h"
 
@@ -11,7 +13,7 @@ struct ClipFlags {
   std::string name = default_clip;
   fs::path vocabulary;
 
-  void add_to(const Command& command);
+  std::array<Option, 2> add_to(const Command& command);
   Clip open() const { return Clip::open(name, vocabulary); }
 };
 

@@ -48,7 +48,7 @@ void add_demo(Command ppap) {
     const fs::path out = in.out.empty() ? unused_folder() : in.out;
     const fs::path animals = out / "animals", picture = out / "demo.png";
     const pose::Recipe recipe = pose::Recipe::load("demo", in.assignments);
-    pose::RunFolder::check_free(out);
+    RunFolder::check_free(pose::pose_run, out);
     for (const fs::path& path : {animals, picture}) {
       require_input(!fs::exists(path), "{}: already exists; choose another --out", path.string());
     }

@@ -67,7 +67,7 @@ struct KingdomRow {
 
 Table kingdom_table(const char* title, const TableRequest& request,
                     const std::vector<KingdomRow>& rows) {
-  Table table{.title = title, .columns = {"PCK"}, .resumable = true};
+  Table table{.title = title, .columns = {"PCK"}};
   for (const KingdomRow& it : rows) {
     add_kingdom_rows(table, request, rn50, it.protocol, it.target, it.rn50_clamp, it.rn50_ppap);
     add_kingdom_rows(table, request, vitb, it.protocol, it.target, it.vitb_clamp, it.vitb_ppap);
@@ -83,8 +83,7 @@ Table table1(const TableRequest& request) {
                    row(request, clamp, vitb, {74.3, 95.8, 81.4, 47.6, 74.9, 77.5}),
                    row(request, ppap, vitb, {75.4, 95.8, 83.0, 53.4, 75.9, 78.7}),
                    row(request, clamp, vitl, {77.8, 96.8, 85.0, 58.7, 78.1, 81.0}),
-                   row(request, ppap, vitl, {78.6, 97.1, 86.1, 59.3, 78.9, 81.7})},
-          .resumable = true};
+                   row(request, ppap, vitl, {78.6, 97.1, 86.1, 59.3, 78.9, 81.7})}};
 }
 
 Table table2(const TableRequest& request) {
@@ -113,8 +112,7 @@ Table table4(const TableRequest& request) {
                    ablation(request, "Diversity loss", {"gkp=false", "kl_loss=false"}, {74.9}),
                    ablation(request, "KL loss", {"gkp=false", "diversity_loss=false"}, {74.9}),
                    ablation(request, "Both losses", {"gkp=false"}, {75.2}),
-                   ablation(request, "PPAP: both losses and GKP", {}, {75.4})},
-          .resumable = true};
+                   ablation(request, "PPAP: both losses and GKP", {}, {75.4})}};
 }
 
 Table table5(const TableRequest& request) {
@@ -132,8 +130,7 @@ Table table5(const TableRequest& request) {
                    ablation(request, "beta 1e-6", {"beta=1e-6"}, {74.9}),
                    ablation(request, "gamma 5e-3", {"gamma=5e-3"}, {73.5}),
                    ablation(request, "gamma 5e-5", {"gamma=5e-5"}, {74.7}),
-                   ablation(request, "gamma 5e-6", {"gamma=5e-6"}, {75.1})},
-          .resumable = true};
+                   ablation(request, "gamma 5e-6", {"gamma=5e-6"}, {75.1})}};
 }
 
 Table table6(const TableRequest& request) {
@@ -141,8 +138,7 @@ Table table6(const TableRequest& request) {
           .columns = {"AP", "AP50", "AP75"},
           .rows = {ablation(request, "Heuristic", {"fusion=heuristic"}, {75.1, 95.6, 82.1}),
                    ablation(request, "Ensemble", {}, {75.4, 95.8, 83.0}),
-                   ablation(request, "Attention", {"fusion=attention"}, {74.6, 95.7, 82.3})},
-          .resumable = true};
+                   ablation(request, "Attention", {"fusion=attention"}, {74.6, 95.7, 82.3})}};
 }
 
 const TableRegistration registrations[] = {{"table1", table1}, {"table2", table2},

@@ -1,6 +1,5 @@
 // ppap prompt train | eval | predict
 #include <algorithm>
-#include <cstring>
 
 #include "ppap/cli/classification.h"
 #include "ppap/cli/scores.h"
@@ -17,11 +16,26 @@ using namespace prompt;
 struct Arguments {
   ClipFlags clip, own_clip{""};
   std::string method;
-  fs::path data, out, model;
+  fs::path data, out, resume, model;
   std::vector<fs::path> data_sets, images;
   std::vector<std::string> settings, labels;
   std::map<std::string, std::string> keys;  // recipe keys that have flags of their own
   double seconds = 0;
+};
+
+/// What a run needs besides its recipe.
+struct RunSettings {
+  std::string data, clip, vocabulary, device, precision;
+  double seconds = 0;  // the budget for training, or 0
+
+  void bind(Settings& settings) {
+    settings.bind("data", data);
+    settings.bind("clip", clip);
+    settings.bind("vocabulary", vocabulary);
+    settings.bind("device", device);
+    settings.bind("precision", precision);
+    settings.bind("seconds", seconds).range(0);
+  }
 };
 
 /// An accuracy, or those of the base and the new classes.
@@ -46,46 +60,6 @@ std::string describe(const std::string& name, const Accuracies& a, Json& json) {
                      100 * headline(a));
 }
 
-/// The files of a run. Only the leading rank touches them.
-class RunFolder {
- public:
-  explicit RunFolder(fs::path folder) : folder_(std::move(folder)) {
-    for (const char* file : {"log.csv", "recipe.yaml", "model.safetensors"}) {
-      require_input(!ranks::is_leader() || !fs::exists(folder_ / file),
-                    "{}: already holds a run; remove it, or choose another --out",
-                    folder_.string());
-    }
-  }
-
-  /// Making log.csv claims the folder, so two runs cannot share one.
-  void start(const Recipe& recipe) {
-    if (!ranks::is_leader()) return;
-    std::error_code ignored;  // fopen reports a folder that could not be made
-    fs::create_directories(folder_, ignored);
-    log_.reset(std::fopen((folder_ / "log.csv").c_str(), "wx"));
-    require_input(log_ != nullptr, "{}: cannot make log.csv: {}; choose another --out",
-                  folder_.string(), std::strerror(errno));
-    log("epoch,step,learning_rate,loss,accuracy\n");
-    write_file(folder_ / "recipe.yaml", recipe.yaml());
-  }
-
-  void log(const std::string& row) {
-    if (!log_) return;
-    require(std::fputs(row.c_str(), log_.get()) >= 0 && std::fflush(log_.get()) == 0,
-            "{}: cannot write log.csv: {}", folder_.string(), std::strerror(errno));
-  }
-  void save(const ModelFile& model) const {
-    if (log_) model.save(folder_ / "model.safetensors");
-  }
-  void save(const Json& scores) const {
-    if (log_) write_file(folder_ / "scores.json", scores.dump() + "\n");
-  }
-
- private:
-  fs::path folder_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> log_{nullptr, std::fclose};
-};
-
 Recipe recipe_of(const Arguments& arguments) {
   Recipe recipe = Recipe::of(arguments.method);
   const Settings settings = recipe.settings();
@@ -96,15 +70,15 @@ Recipe recipe_of(const Arguments& arguments) {
   return recipe;
 }
 
-void train_command(const Arguments& arguments, const Common& common) {
-  const Recipe recipe = recipe_of(arguments);
-  RunFolder run(arguments.out);
-  ClassData data = read_class_data(arguments.data);
+/// A new run in --out, unless `folder` is one to resume.
+void train_and_score(const Arguments& arguments, const Common& common, const Recipe& recipe,
+                     RunSettings settings, std::optional<RunFolder> folder) {
+  ClassData data = read_class_data(settings.data);
   if (recipe.learns()) data = few_shot(std::move(data), recipe.shots, recipe.seed);
   report_findings(data.findings);
 
   const auto [device, dtype] = common.compute();
-  const Clip clip = arguments.clip.open();
+  const Clip clip = Clip::open(settings.clip, settings.vocabulary);
   Params params(device, dtype, recipe.seed);
   const Classifier model(params.root(), clip, recipe);
   const std::vector<TestSet> sets = test_sets(model, data, recipe.protocol);
@@ -113,38 +87,69 @@ void train_command(const Arguments& arguments, const Common& common) {
   if (recipe.learns()) {
     require_input(!pictures.empty(),
                   "{}: has no training pictures; it can only be used with 'prompt eval'",
-                  arguments.data.string());
+                  settings.data);
     check_pictures(pictures);
-    say("{}: {} parameters, {} pictures of {} classes", arguments.method, params.trainable_count(),
-        pictures.size(), sets[0].classes.count);
+    say("{}: {} parameters, {} pictures of {} classes",
+        method_names[static_cast<int>(recipe.method)], params.trainable_count(), pictures.size(),
+        sets[0].classes.count);
   }
 
-  run.start(recipe);
-  Json result = Json::object({{"parameters", params.trainable_count()}});
-  if (recipe.learns()) {
-    const auto log = [&](const EpochReport& row) {
-      run.log(fmt::format("{},{},{:.6g},{:.6g},{:.6g}\n", row.epoch, row.step, row.rate, row.loss,
-                          row.accuracy));
-    };
-    const Effort effort = train(params, model, sets[0].classes, pictures, arguments.seconds, log);
-    result.set("steps", effort.steps);
-    result.set("train_images_per_second", effort.pictures / effort.seconds);
+  if (!folder) {
+    settings.data = fs::absolute(settings.data);
+    settings.clip = clip.id;
+    if (!settings.vocabulary.empty()) settings.vocabulary = fs::absolute(settings.vocabulary);
+    settings.device = device.is_cpu() ? "cpu" : "cuda";  // any card may resume it
+    settings.precision = name_of(dtype);
+    folder = RunFolder::create(prompt_run, arguments.out, recipe.yaml(), to_yaml(settings));
   }
-  const fs::path& vocabulary = arguments.clip.vocabulary;
-  run.save(ModelFile{.recipe = recipe,
-                     .clip = clip.id,
-                     .clip_hash = clip.hash,
-                     .vocabulary = vocabulary.empty() ? "" : fs::absolute(vocabulary),
-                     .towers = clip.config,
-                     .data = {data.name, data.manual_template, data.classes},
-                     .weights = {params.state("prompt")}});
+  Json result = Json::object({{"parameters", params.trainable_count()}});
+  if (folder->finished()) {
+    say("{} has already finished; scoring its model", folder->path().string());
+    params.load(ModelFile::load(folder->model()).weights, "prompt");
+  } else if (recipe.learns()) {
+    const Effort effort =
+        train(params, model, sets[0].classes, pictures, settings.seconds, clip.hash, *folder);
+    result.set("steps", effort.steps).set("resumed_step", effort.resumed_step);
+    result.set("train_images_per_second", effort.pictures_a_second);
+  }
+  const bool is_new = !folder->finished();
+  if (is_new && ranks::is_leader()) {
+    ModelFile{.recipe = recipe,
+              .clip = clip.id,
+              .clip_hash = clip.hash,
+              .vocabulary = settings.vocabulary,
+              .towers = clip.config,
+              .data = {data.name, data.manual_template, data.classes},
+              .weights = {params.state("prompt")}}
+        .save(folder->model());
+  }
 
   const double started = now();
   const std::string text = describe(data.name, accuracies(model, sets), result);
   result.set("test_images_per_second", data.test.size() / (now() - started));
   result.set("peak_memory_mib", device.runtime().memory_use().peak >> 20);
-  run.save(result);
+  if (is_new) folder->finish(result);
   common.print(result, text);
+}
+
+void train_command(const Arguments& arguments, Common common) {
+  if (arguments.resume.empty()) {
+    require_input(!arguments.method.empty() && !arguments.data.empty() && !arguments.out.empty(),
+                  "prompt train needs --method, --data and --out, or --resume");
+    const Recipe recipe = recipe_of(arguments);
+    RunFolder::check_free(prompt_run, arguments.out);
+    const RunSettings settings{.data = arguments.data,
+                               .clip = arguments.clip.name,
+                               .vocabulary = arguments.clip.vocabulary,
+                               .seconds = arguments.seconds};
+    return train_and_score(arguments, common, recipe, settings, {});
+  }
+  const RunFolder folder = RunFolder::open(prompt_run, arguments.resume);
+  const auto settings = read_yaml<RunSettings>(folder.settings());
+  if (common.device.empty()) common.device = settings.device;
+  if (common.precision.empty()) common.precision = settings.precision;
+  const std::string recipe(map_file(folder.recipe()).bytes);
+  train_and_score(arguments, common, Recipe::from_yaml(recipe, folder.recipe()), settings, folder);
 }
 
 /// A saved classifier, on the device.
@@ -210,25 +215,27 @@ void add_prompt(Command ppap) {
   auto& keys = arguments.keys;
 
   Command command = group.add("train", "Learn prompts, then score them on the test pictures");
-  command.option("--method", arguments.method, "The method").one_of(method_names).required();
-  command.option("--data", arguments.data, "A folder for each class, or one of CoOp's data sets")
-      .required();
-  command.option("--out", arguments.out, "The run folder to make").required();
-  command
-      .option("--protocol", keys["protocol"],
-              "Train on all classes (the default) or the first half")
+  const Option resume =
+      command.option("--resume", arguments.resume, "Carry on the stopped run in this folder");
+  // A resumed run follows what it saved.
+  const auto option = [&](const char* name, auto& field, const char* help) {
+    return command.option(name, field, help).excludes(resume);
+  };
+  option("--method", arguments.method, "The method").one_of(method_names);
+  option("--data", arguments.data, "A folder for each class, or one of CoOp's data sets");
+  option("--out", arguments.out, "The run folder to make");
+  option("--protocol", keys["protocol"], "Train on all classes (the default) or the first half")
       .one_of(protocol_names);
-  command.option("--shots", keys["shots"], "Training pictures for each class; by default 16")
-      .range(1, 1e6);
-  command.option("--seed", keys["seed"], "Of the shots, the crops and the prompts; by default 1")
+  option("--shots", keys["shots"], "Training pictures for each class; by default 16").range(1, 1e6);
+  option("--seed", keys["seed"], "Of the shots, the crops and the prompts; by default 1")
       .range(0, 1e18);
-  command.option("--batch", keys["batch"], "Pictures in a step").range(1, 65536);
-  const Option epochs =
-      command.option("--epochs", keys["epochs"], "Passes over the shots").range(1, 1e6);
+  option("--batch", keys["batch"], "Pictures in a step").range(1, 65536);
+  const Option epochs = option("--epochs", keys["epochs"], "Passes over the shots").range(1, 1e6);
   command.duration("--time", arguments.seconds, "Train this long instead, such as 10m")
-      .excludes(epochs);
-  command.option("--set", arguments.settings, "key=value; docs/prompts.md lists the keys");
-  arguments.clip.add_to(command);
+      .excludes(epochs)
+      .excludes(resume);
+  option("--set", arguments.settings, "key=value; docs/prompts.md lists the keys");
+  for (const Option flag : arguments.clip.add_to(command)) flag.excludes(resume);
   command.allow_ranks();
   command.run([&](const Common& common) { train_command(arguments, common); });
 

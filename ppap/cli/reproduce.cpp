@@ -105,7 +105,7 @@ struct Arguments {
 /// folder NAME, its command in NAME.txt, and its result in NAME.json.
 class Runner {
  public:
-  Runner(const Arguments& in, const Table& table, const Common& common) : in_(in), table_(table) {
+  Runner(const Arguments& in, const Common& common) : in_(in) {
     if (!common.device.empty()) flags_ = flags_ + Words{"--device", common.device};
     if (!common.precision.empty()) flags_ = flags_ + Words{"--precision", common.precision};
     if (common.threads > 0) flags_ = flags_ + Words{"--threads", std::to_string(common.threads)};
@@ -126,9 +126,10 @@ class Runner {
     fs::path file = run + ".json";
     claim(run, command_line(train) + "\n");
     if (!fs::exists(file)) {
-      const bool resumes = table_.resumable && fs::exists(fs::path(run) / "run.yaml");
-      if (!resumes && !in_.dry_run) fs::remove_all(run);
-      execute(resumes ? Words{"train", "--resume", run} : train + Words{"--out", run}, file);
+      const Words command(train.begin(), std::ranges::find(train, "train") + 1);
+      execute(fs::exists(fs::path(run) / "run.yaml") ? command + Words{"--resume", run}
+                                                     : train + Words{"--out", run},
+              file);
     }
     if (!row.score.empty()) {
       Words score = row.score;
@@ -178,7 +179,6 @@ class Runner {
   }
 
   const Arguments& in_;
-  const Table& table_;
   Words flags_{"--json"};
 };
 
@@ -200,7 +200,7 @@ struct Figure {
 };
 
 void run_table(const Arguments& in, const Table& table, const Common& common) {
-  Runner runner(in, table, common);
+  Runner runner(in, common);
   const double scale = table.percentages ? 100 : 1;
   const auto shown = [&](double value, int decimals, const char* prefix = "") {
     if (value >= 1000) decimals = 0;

@@ -34,8 +34,6 @@ struct Table {
   std::string title;
   Words columns;  // keys whose values are fractions
   std::vector<TableRow> rows;
-  /// Whether a stopped run goes on with `train --resume`. If not, its folder is made afresh.
-  bool resumable = false;
   /// If not, the columns and the published figures are plain numbers.
   bool percentages = true;
 };

@@ -37,9 +37,9 @@ void report_run(const RunFolder& folder, const PoseSet& val, const Outcome& outc
 }
 
 Outcome resume_run(const fs::path& path, Common common, double started) {
-  RunFolder folder = RunFolder::open(path);
-  const RunSettings settings = folder.settings();
-  const Recipe recipe = folder.recipe();
+  RunFolder folder = RunFolder::open(pose_run, path);
+  const auto settings = read_yaml<RunSettings>(folder.settings());
+  const auto recipe = read_yaml<Recipe>(folder.recipe());
   if (common.device.empty()) common.device = settings.device;
   if (common.precision.empty()) common.precision = settings.precision;
   const auto [device, dtype] = common.compute();
@@ -121,7 +121,7 @@ const Registration registration(10, add_train);
 
 Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int epochs,
                   const Compute& compute, double started) {
-  RunFolder::check_free(out);
+  RunFolder::check_free(pose_run, out);
   const PoseData data = read_checked(settings);
   recipe.fix_warmup(data.splits[0].usable().size());
   if (epochs > 0) recipe.epochs = epochs;
@@ -133,7 +133,13 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
   if (!settings.skeleton.empty()) settings.skeleton = fs::absolute(settings.skeleton);
   settings.device = compute.device.is_cpu() ? "cpu" : "cuda";  // any card may resume it
   settings.precision = name_of(compute.dtype);
-  RunFolder folder = RunFolder::create(out, training.recipe(), settings);
+  RunFolder folder =
+      RunFolder::create(pose_run, out, to_yaml(training.recipe()), to_yaml(settings));
+  if (data.held_out && ranks::is_leader()) {
+    PoseSet held = data.splits[1];
+    for (PoseImage& image : held.images) image.name = fs::absolute(image.path);  // the run may move
+    write_coco(out / "held-out.json", held);
+  }
   Outcome outcome = training.run(folder, started);
   report_run(folder, data.splits[1], outcome, compute);
   say("saved {} after {}", folder.model().string(), format_duration(now() - started));

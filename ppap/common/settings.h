@@ -68,6 +68,28 @@ class Settings {
   std::deque<Key> keys_;
 };
 
+/// The keys of anything that has `bind`, as YAML.
+template <class Keys>
+std::string to_yaml(Keys keys) {
+  Settings settings;
+  keys.bind(settings);
+  return settings.yaml();
+}
+
+template <class Keys>
+Keys from_yaml(std::string_view yaml, const std::string& source) {
+  Keys keys;
+  Settings settings;
+  keys.bind(settings);
+  settings.read(yaml, source);
+  return keys;
+}
+
+template <class Keys>
+Keys read_yaml(const fs::path& path) {
+  return from_yaml<Keys>(map_file(path).bytes, path.string());
+}
+
 /// The candidate with the least edit distance from `word`, for "did you mean".
 std::string nearest(const std::string& word, const std::vector<std::string>& candidates);
 

@@ -39,21 +39,4 @@ struct ModelConfig {
   void check(const ClipConfig& towers, const std::string& source) const;
 };
 
-/// The keys of anything that has `bind`, as YAML.
-template <class Keys>
-std::string to_yaml(Keys keys) {
-  Settings settings;
-  keys.bind(settings);
-  return settings.yaml();
-}
-
-template <class Keys>
-Keys from_yaml(std::string_view yaml, const std::string& source) {
-  Keys keys;
-  Settings settings;
-  keys.bind(settings);
-  settings.read(yaml, source);
-  return keys;
-}
-
 }  // namespace ppap::pose

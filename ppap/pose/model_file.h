@@ -1,25 +1,11 @@
 // The model file, as docs/files.md describes it.
 #pragma once
 
+#include "ppap/common/file_format.h"
 #include "ppap/pose/learner.h"
 #include "ppap/pose/predictor.h"
-#include "tensor/safetensors.h"
 
 namespace ppap::pose {
-
-/// One of our kinds of safetensors file.
-struct FileFormat {
-  const char* name;
-  int version;
-
-  TensorFile start() const;
-  /// A file of another kind or a newer version is an InputError.
-  TensorFile open(const fs::path& path) const;
-};
-
-/// An InputError if the key is absent.
-const std::string& metadata_of(const TensorFile& file, const std::string& key,
-                               const fs::path& path);
 
 void save_model(const fs::path& path, const Learner& learner, const Recipe& recipe,
                 const Skeleton& skeleton, const std::string& clip_hash);

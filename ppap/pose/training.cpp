@@ -1,50 +1,47 @@
 #include "ppap/pose/training.h"
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <utility>
 
+#include "ppap/common/digest.h"
 #include "ppap/common/progress.h"
+#include "ppap/common/stop_signals.h"
 #include "ppap/pose/batches.h"
 #include "ppap/pose/fine_tune.h"
 
 namespace ppap::pose {
 namespace {
 
-constexpr double log_interval = 30, longest_checkpoint_interval = 600;  // seconds
-/// Checkpoints are spaced so that writing them takes at most this share of the time.
-constexpr double checkpoint_share = 0.05;
+constexpr double log_interval = 30;  // seconds
 
-/// While one lives, the first SIGINT or SIGTERM only asks to stop. A second one ends the program.
-class StopSignals {
- public:
-  StopSignals() {
-    received = false;
-    struct sigaction action = {};
-    action.sa_handler = [](int) { received = true; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(SIGINT, &action, &interrupt_);
-    sigaction(SIGTERM, &action, &terminate_);
+/// Of the keypoints' names and the labels of `instances`.
+std::string hash_labels(const PoseSet& set, const std::vector<int>& instances) {
+  Digest digest;
+  digest.add(join(set.skeleton.names));
+  for (const int instance : instances) {
+    for (const Keypoint& point : set.instances[instance].pose) {
+      digest.add(point.labelled() ? fmt::format("{:.2f},{:.2f}", point.x, point.y) : "");
+    }
   }
-  StopSignals(const StopSignals&) = delete;
-  ~StopSignals() {
-    sigaction(SIGINT, &interrupt_, nullptr);
-    sigaction(SIGTERM, &terminate_, nullptr);
-  }
-
-  static inline std::atomic<bool> received;
-
- private:
-  struct sigaction interrupt_ = {}, terminate_ = {};
-};
+  return digest.text();
+}
 
 }  // namespace
+
+void RunSettings::bind(Settings& settings) {
+  settings.bind("data", data);
+  settings.bind("train_split", train_split);
+  settings.bind("val_split", val_split);
+  settings.bind("skeleton", skeleton);
+  settings.bind("device", device);
+  settings.bind("precision", precision);
+  settings.bind("seconds", seconds).range(0);
+}
 
 /// The steps of one sitting, and what happens between them.
 class Training::Loop {
  public:
-  Loop(Training& training, RunFolder& folder, double started)
+  Loop(Training& training, RunFolder& folder, double started, double budget)
       : training_(training),
         state_(training.state_),
         recipe_(training.recipe_),
@@ -52,6 +49,7 @@ class Training::Loop {
         schedule_(recipe_.schedule()),
         epoch_steps_(training.order_.steps_per_epoch()),
         origin_(started - state_.seconds),
+        budget_(budget),
         trainer_(
             training.params_, training.optimizer_,
             [&training](const TensorMap& batch) { return training.learner_.loss(batch); },
@@ -75,8 +73,7 @@ class Training::Loop {
     if (state_.step == state_.steps) return;
     save_checkpoint();
     ranks::from_leader("");  // a rank that fails ends them all, so wait for the save
-    fail("stopped at step {}; carry on with `ppap train --resume {}`", state_.step,
-         folder_.path().string());
+    fail("stopped at step {}; {}", state_.step, folder_.how_to_resume());
   }
 
  private:
@@ -86,8 +83,7 @@ class Training::Loop {
       return loader.next();
     } catch (const InputError& error) {
       if (state_.step > 0) save_checkpoint();
-      reject("{}; put it back, and carry on with `ppap train --resume {}`", error.what(),
-             folder_.path().string());
+      reject("{}; put it back, and {}", error.what(), folder_.how_to_resume());
     }
   }
 
@@ -96,9 +92,9 @@ class Training::Loop {
   /// What is left of the budget once files are allowed for: about ten checkpoints of 12 bytes a
   /// weight and a model of 4, at the speed of an ordinary SSD.
   double seconds_to_compute() const {
-    const double left = folder_.settings().seconds - elapsed();
+    const double left = budget_ - elapsed();
     const double seconds_a_byte = training_.params_.trainable_count() / 1e9;
-    const double writing = std::min(120 * seconds_a_byte, checkpoint_share * left);
+    const double writing = std::min(120 * seconds_a_byte, RunFolder::checkpoint_share * left);
     return std::max(1e-3, left - writing - 4 * seconds_a_byte);
   }
 
@@ -121,14 +117,15 @@ class Training::Loop {
                            recipe_.validate_every > 0 &&
                            done / epoch_steps_ % recipe_.validate_every == 0;
     if (last || epoch_ends || now() - logged_at_ >= log_interval) log(validates);
-    if (!last && now() - saved_at_ >= checkpoint_interval()) save_checkpoint();
+    state_.seconds = elapsed();
+    if (!last && folder_.checkpoint_is_due(state_)) save_checkpoint();
     progress_.update(done);
     return !last && !StopSignals::received;
   }
 
   void settle(int64_t steps) {
     state_.steps = recipe_.steps = steps;
-    folder_.save_recipe(recipe_);
+    folder_.save_recipe(to_yaml(recipe_));
     progress_.set_total(steps);
     say("the time allows {} steps ({:.1f} epochs)", steps, 1.0 * steps / epoch_steps_);
   }
@@ -173,22 +170,10 @@ class Training::Loop {
     logged_at_ = now();
   }
 
-  /// A tenth of the run's expected length, within limits.
-  double checkpoint_interval() const {
-    const double expected = elapsed() / state_.step * state_.steps;
-    const double wanted = std::max({0.1, expected / 10, saving_took_ / checkpoint_share});
-    return state_.steps > 0 ? std::min(wanted, longest_checkpoint_interval)
-                            : longest_checkpoint_interval;
-  }
-
   /// Not while steps are being skipped, as that would replace the last good one.
   void save_checkpoint() {
-    if (!collect()) return;
-    const double before = now();
-    state_.seconds = elapsed();
-    folder_.save_checkpoint(training_.learner_, training_.optimizer_, state_);
-    saved_at_ = now();
-    saving_took_ = saved_at_ - before;
+    if (collect())
+      folder_.save_checkpoint(training_.learner_.state(), training_.optimizer_, state_);
   }
 
   Training& training_;
@@ -197,7 +182,7 @@ class Training::Loop {
   RunFolder& folder_;
   Schedule schedule_;
   int epoch_steps_, validation_animals_ = training_.val_.usable().size();
-  double origin_, rate_ = 0, logged_at_ = now(), saved_at_ = now(), saving_took_ = 0;
+  double origin_, budget_, rate_ = 0, logged_at_ = now();
   std::map<std::string, double> sums_;  // over the steps since the last row
   int64_t summed_ = 0, skipped_ = 0;
   bool healthy_ = true;
@@ -253,12 +238,13 @@ void Training::save(const RunFolder& folder) const {
 Outcome Training::run(RunFolder& folder, double started) {
   const StopSignals signals;
   if (const auto saved = folder.open_checkpoint()) {
-    saved->restore(learner_, optimizer_, state_);
+    learner_.load(saved->restore(optimizer_, state_));
   } else {
     start_from_init();
   }
   const int64_t resumed_step = state_.step;
-  const double earlier_seconds = state_.seconds, budget = folder.settings().seconds;
+  const double earlier_seconds = state_.seconds,
+               budget = read_yaml<RunSettings>(folder.settings()).seconds;
   if (state_.steps == 0) state_.steps = budget > 0 ? recipe_.steps : recipe_.length(order_.samples);
   folder.restart_log(state_.log_bytes);
 
@@ -272,7 +258,7 @@ Outcome Training::run(RunFolder& folder, double started) {
     say("each batch runs in parts, so batch norm sees {} samples at a time",
         recipe_.micro_batch * ranks::count());
   }
-  Loop(*this, folder, started).run();
+  Loop(*this, folder, started, budget).run();
 
   // Saved before it is scored, so that a fault in validation loses nothing.
   if (state_.best_step == 0) save(folder);
@@ -291,7 +277,10 @@ Outcome Training::run(RunFolder& folder, double started) {
                      recipe_.seed);
     evaluation = best->evaluate(val_);
   }
-  folder.finish(state_.steps, scores);
+  folder.finish(Json::object({{"steps", state_.steps},
+                              {"AP", scores.ap},
+                              {"PCK", scores.pck},
+                              {"instances", scores.instances}}));
   return {state_.steps, resumed_step, evaluation};
 }
 

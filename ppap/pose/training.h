@@ -3,9 +3,24 @@
 
 #include "data/image_cache.h"
 #include "nn/trainer.h"
-#include "ppap/pose/run_folder.h"
+#include "ppap/common/run_folder.h"
+#include "ppap/pose/model_file.h"
 
 namespace ppap::pose {
+
+inline constexpr RunKind pose_run{
+    {"ppap-pose-checkpoint", 1, "ppap train"},
+    "step,epoch,seconds,rate,loss,pred,spatial,feature,div,kl,mu_norm,sigma_norm,gradient_norm,"
+    "skipped,AP,PCK"};
+
+/// What a run needs besides its recipe.
+struct RunSettings {
+  std::string data, train_split, val_split, skeleton;
+  std::string device, precision;
+  double seconds = 0;  // the budget of the whole command, or 0
+
+  void bind(Settings& settings);
+};
 
 struct Outcome {
   int64_t steps = 0, resumed_step = 0;

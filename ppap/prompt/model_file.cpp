@@ -1,37 +1,31 @@
 #include "ppap/prompt/model_file.h"
 
+#include "ppap/common/file_format.h"
 #include "ppap/common/json.h"
-#include "tensor/safetensors.h"
 
 namespace ppap::prompt {
 namespace {
-constexpr const char *format = "ppap-prompt", *version = "1";
+constexpr FileFormat model_format{"ppap-prompt", 1, "ppap prompt train"};
 }
 
 void ModelFile::save(const fs::path& path) const {
-  save_safetensors(path, {weights.tensors,
-                          {{"format", format},
-                           {"version", version},
-                           {"recipe", recipe.yaml()},
-                           {"clip", clip},
-                           {"clip_hash", clip_hash},
-                           {"towers", towers.yaml()},
-                           {"vocabulary", vocabulary},
-                           {"data", data.name},
-                           {"template", data.manual_template},
-                           {"classes", Json(data.classes).dump()}}});
+  TensorFile file = model_format.start();
+  file.tensors = weights.tensors;
+  file.metadata.insert({{"recipe", recipe.yaml()},
+                        {"clip", clip},
+                        {"clip_hash", clip_hash},
+                        {"towers", towers.yaml()},
+                        {"vocabulary", vocabulary},
+                        {"data", data.name},
+                        {"template", data.manual_template},
+                        {"classes", Json(data.classes).dump()}});
+  save_safetensors(path, file);
 }
 
 ModelFile ModelFile::load(const fs::path& path) {
   const std::string source = fs::is_directory(path) ? path / "model.safetensors" : path;
-  TensorFile file = load_safetensors(source);
+  TensorFile file = model_format.open(source);
   auto& metadata = file.metadata;
-  require_input(metadata["format"] == format,
-                "{}: is not a prompt classifier; give a file that 'ppap prompt train' wrote",
-                source);
-  require_input(metadata["version"] == version,
-                "{}: has format version {:.20}, and this ppap reads version {}; update ppap",
-                source, metadata["version"], version);
   ModelFile model{.recipe = Recipe::from_yaml(metadata["recipe"], source),
                   .clip = metadata["clip"],
                   .clip_hash = metadata["clip_hash"],

@@ -4,7 +4,9 @@
 #include "data/loader.h"
 #include "nn/trainer.h"
 #include "ppap/clip/pictures.h"
+#include "ppap/common/digest.h"
 #include "ppap/common/progress.h"
+#include "ppap/common/stop_signals.h"
 
 namespace ppap::prompt {
 namespace {
@@ -68,52 +70,93 @@ class Batches {
   Tensor features_;  // [views samples, E], if they are kept
 };
 
+std::string hash_labels(const std::vector<LabelledImage>& pictures) {
+  Digest digest;
+  for (const auto& [path, label] : pictures) {
+    digest.add(fmt::format("{} {}", path.filename().string(), label));
+  }
+  return digest.text();
+}
+
+/// The means since the last report. False if a step was skipped.
+bool collect(Trainer& trainer, std::map<std::string, double>& means) {
+  const Trainer::Report report = trainer.report();
+  require(!report.means.empty(),
+          "every step of an epoch had a {} that was not finite; lower learning_rate",
+          report.skipped_for);
+  if (report.skipped > 0) {
+    say("warning: skipped {} steps whose {} was not finite", report.skipped, report.skipped_for);
+  }
+  means = report.means;
+  return report.skipped == 0;
+}
+
 }  // namespace
 
 Effort train(Params& params, const Classifier& model, const Classes& classes,
              const std::vector<LabelledImage>& pictures, double seconds,
-             const std::function<void(const EpochReport&)>& after_epoch) {
-  const double started = now();
+             const std::string& clip_hash, RunFolder& folder) {
+  const StopSignals signals;
   const Recipe& recipe = model.recipe();
-  Batches batches(model, pictures);
-  const int64_t per_epoch = batches.steps_per_epoch();
   Optimizer optimizer(params,
                       {.rule = OptimizerOptions::Rule::sgd, .weight_decay = recipe.weight_decay});
+  RunState state{.clip_hash = clip_hash, .data_hash = hash_labels(pictures)};
+  if (const auto saved = folder.open_checkpoint()) {
+    params.load(saved->restore(optimizer, state), "prompt");
+  }
+  folder.restart_log(state.log_bytes);
+  const int64_t first = state.step;
+  const double origin = now() - state.seconds;
+
+  Batches batches(model, pictures);
+  const int64_t per_epoch = batches.steps_per_epoch();
+  if (seconds == 0) state.steps = recipe.epochs * per_epoch;
   Trainer trainer(params, optimizer,
                   [&](const TensorMap& batch) { return model.loss(classes, batch); });
-
-  Plan plan{.steps = seconds > 0 ? 0 : recipe.epochs * per_epoch, .seconds = seconds};
-  Loader<TensorMap> loader(std::ref(batches), 0, seconds > 0 ? INT64_MAX : plan.steps,
+  Loader<TensorMap> loader(std::ref(batches), first, state.steps > 0 ? state.steps : INT64_MAX,
                            loader_threads(params.device()));
-  Progress progress("training", plan.steps);
-  Effort effort;
-  const int64_t samples =
-      std::min<int64_t>(recipe.batch, pictures.size());  // short ones are dropped
+  Progress progress("training", state.steps, "steps", first);
+  const auto save = [&] { folder.save_checkpoint(params.state("prompt"), optimizer, state); };
+  // Short batches are dropped.
+  const int64_t samples = std::min<int64_t>(recipe.batch, std::ssize(pictures));
+  bool healthy = true;
+
+  Plan plan{.steps = state.steps, .seconds = std::max(1e-3, seconds - state.seconds)};
   plan.samples = [&](int64_t) { return samples; };
-  plan.batch = [&](int64_t) { return loader.next(); };
+  plan.batch = [&](int64_t) {
+    try {
+      return loader.next();
+    } catch (const InputError& error) {
+      if (state.step > 0) save();
+      reject("{}; put it back, and {}", error.what(), folder.how_to_resume());
+    }
+  };
   plan.rate = [&](int64_t step, int64_t steps) { return recipe.rate(step, steps); };
-  plan.after_step = [&](int64_t done, int64_t steps, bool) {
-    effort.steps = done;
+  plan.after_step = [&](int64_t done, int64_t steps, bool settled) {
+    state.step = done;
+    state.seconds = now() - origin;
+    if (settled) state.steps = steps;
     progress.set_total(steps);
     progress.update(done);
-    if (done % per_epoch != 0 && done != steps) return true;
-    Trainer::Report report = trainer.report();
-    require(!report.means.empty(),
-            "every step of an epoch had a {} that was not finite; lower "
-            "learning_rate",
-            report.skipped_for);
-    if (report.skipped > 0) {
-      say("warning: skipped {} steps whose {} was not finite", report.skipped, report.skipped_for);
+    if (done % per_epoch == 0 || done == steps) {
+      std::map<std::string, double> row;
+      healthy = collect(trainer, row);
+      progress.update(done, fmt::format("loss {:.3f}", row["loss"]));
+      row.insert({{"epoch", std::ceil(1.0 * done / per_epoch)},
+                  {"step", done},
+                  {"learning_rate", recipe.rate(done - 1, steps)}});
+      state.log_bytes = folder.log(row);
     }
-    progress.update(done, fmt::format("loss {:.3f}", report.means["loss"]));
-    after_epoch({(done + per_epoch - 1) / per_epoch, done, recipe.rate(done - 1, steps),
-                 report.means["loss"], report.means["accuracy"]});
-    return true;
+    if (healthy && done < steps && folder.checkpoint_is_due(state)) save();
+    return !StopSignals::received;
   };
   trainer.fit(plan);
-  effort.pictures = effort.steps * samples;
-  effort.seconds = now() - started;
-  return effort;
+  if (state.step != state.steps) {
+    if (healthy) save();
+    ranks::from_leader("");  // a rank that fails ends them all, so wait for the save
+    fail("stopped at step {}; {}", state.step, folder.how_to_resume());
+  }
+  return {state.steps, first, state.steps * samples / (now() - origin)};
 }
 
 }  // namespace ppap::prompt

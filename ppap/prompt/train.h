@@ -1,25 +1,24 @@
 // Trains a classifier's prompts, with SGD as the methods' authors do.
 #pragma once
 
+#include "ppap/common/run_folder.h"
 #include "ppap/prompt/classifier.h"
 
 namespace ppap::prompt {
 
-/// Means over an epoch's steps.
-struct EpochReport {
-  int64_t epoch = 0, step = 0;  // done so far
-  double rate = 0, loss = 0, accuracy = 0;
-};
+inline constexpr RunKind prompt_run{{"ppap-prompt-checkpoint", 1, "ppap prompt train"},
+                                    "epoch,step,learning_rate,loss,accuracy"};
 
 struct Effort {
-  int64_t steps = 0, pictures = 0;
-  double seconds = 0;
+  int64_t steps = 0, resumed_step = 0;
+  double pictures_a_second = 0;
 };
 
-/// Runs the recipe's epochs on `pictures`, or for `seconds` if that is not 0. The prompts of the
-/// last step stay in `params`.
+/// Runs the recipe's epochs on `pictures`, or for `seconds` if that is not 0, from the folder's
+/// checkpoint if it has one. The prompts of the last step stay in `params`. On SIGINT or SIGTERM it
+/// saves a checkpoint and throws.
 Effort train(Params& params, const Classifier& model, const Classes& classes,
              const std::vector<LabelledImage>& pictures, double seconds,
-             const std::function<void(const EpochReport&)>& after_epoch);
+             const std::string& clip_hash, RunFolder& folder);
 
 }  // namespace ppap::prompt

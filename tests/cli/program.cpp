@@ -40,6 +40,22 @@ Outcome run_ppap(const Words& arguments, const std::vector<std::string>& environ
           std::string(map_file(out).bytes), std::string(map_file(err).bytes)};
 }
 
+std::function<void(int)> after_some_steps(const fs::path& run,
+                                          const std::function<void(int)>& action,
+                                          const char* awaited) {
+  const auto log_size = [=] {
+    return fs::exists(run / "log.csv") ? fs::file_size(run / "log.csv") : 0;
+  };
+  return [=, wanted = log_size() + 600](int child) {
+    siginfo_t ended{};
+    while ((log_size() < wanted || !fs::exists(run / awaited)) && ended.si_pid == 0) {
+      usleep(500);
+      waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
+    }
+    action(child);
+  };
+}
+
 std::vector<std::string> as_ranks(int count) {
   // Open MPI does not free what it allocates at start-up.
   std::vector<std::string> words{"ASAN_OPTIONS=detect_leaks=0"};

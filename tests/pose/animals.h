@@ -11,11 +11,6 @@ namespace ppap::test {
 
 inline std::string text_of(const fs::path& path) { return std::string(map_file(path).bytes); }
 
-inline Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// On one thread, as tests run side by side.
 inline Outcome ppap(const Words& arguments, const std::function<void(int)>& meanwhile = {}) {
   return run_ppap(arguments + Words{"--threads", "1", "--device", "cpu", "--json"},

@@ -1,5 +1,4 @@
 // Runs that are stopped, killed, damaged or spread over several ranks.
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,24 +10,6 @@
 
 namespace ppap::test {
 namespace {
-
-/// A hook that calls `action` with the command's process id, once the log of `run` has gained a few
-/// rows and the file `awaited` is there.
-std::function<void(int)> after_some_steps(const fs::path& run,
-                                          const std::function<void(int)>& action,
-                                          const char* awaited = "log.csv") {
-  const auto log_size = [=] {
-    return fs::exists(run / "log.csv") ? fs::file_size(run / "log.csv") : 0;
-  };
-  return [=, wanted = log_size() + 600](int child) {
-    siginfo_t ended{};
-    while ((log_size() < wanted || !fs::exists(run / awaited)) && ended.si_pid == 0) {
-      usleep(500);
-      waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
-    }
-    action(child);
-  };
-}
 
 Outcome interrupted(const Words& command, const fs::path& run, int signal) {
   return ppap(command, after_some_steps(run, [=](int child) { kill(child, signal); }));

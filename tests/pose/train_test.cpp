@@ -1,5 +1,5 @@
 // train, demo, bench step and reproduce, through the program.
-#include "ppap/pose/run_folder.h"
+#include "ppap/pose/training.h"
 #include "tests/pose/animals.h"
 
 namespace ppap::test {
@@ -43,11 +43,21 @@ TEST_CASE("one sample, a batch less one and a batch plus one all train") {
   }
 }
 
+TEST_CASE("a validation split that had to be made is saved with the run") {
+  const Animals animals(10, 1);
+  fs::remove(animals.data / "annotations/val.json");
+  const Json result = ppap(animals.training("run")).json();
+  const Json scores =
+      ppap({"eval", animals / "run", "--data", animals / "run/held-out.json"}).json();
+  CHECK(scores["instances"].integer(0) == 2);
+  CHECK(scores["PCK"].number(-1) == result["PCK"].number(-2));
+}
+
 TEST_CASE("a time budget becomes a step count, which is saved") {
   const Animals animals;
   const Json result = ppap(animals.training("run") + Words{"--time", "0.5s"}).json();
   CHECK(result["steps"].integer(0) >= 1);
-  CHECK(pose::RunFolder::open(animals / "run").recipe().steps == result["steps"].integer(0));
+  CHECK(read_yaml<pose::Recipe>(animals / "run/recipe.yaml").steps == result["steps"].integer(0));
   CHECK(logged(animals / "run", "step").back() == result["steps"].integer(0));
 }
 
@@ -88,7 +98,7 @@ TEST_CASE("a run overwrites nothing, and its folder is its own") {
 
   write_file(animals / "mine/recipe.yaml", "epochs: 5\n");
   CHECK_CONTAINS(refusal(animals.training("mine")), "recipe.yaml: would be overwritten");
-  const pose::RunFolder held = pose::RunFolder::open(animals / "run");
+  const RunFolder held = RunFolder::open(pose::pose_run, animals / "run");
   CHECK_CONTAINS(refusal({"train", "--resume", animals / "run"}), "another ppap is training");
 }
 

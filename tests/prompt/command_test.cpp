@@ -1,5 +1,6 @@
 // `ppap prompt`, as a user runs it, on pictures of flat colours.
 #include <algorithm>
+#include <csignal>
 
 #include "data/image.h"
 #include "tests/cli/program.h"
@@ -9,11 +10,6 @@ using namespace ppap;
 using namespace ppap::test;
 
 namespace {
-
-Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 struct Workspace : TempDir {
   const fs::path data = path / "colours", run = path / "run";
@@ -149,7 +145,7 @@ TEST_CASE("a run is not overwritten, and its model is tied to its CLIP and its f
   const Outcome outcome = space.train({"--method", "coop", "--epochs", "1"}, space / "clip");
   CHECK(outcome.status == 0);
   CHECK_CONTAINS(outcome.err, "warning");  // there are fewer pictures than shots
-  CHECK_CONTAINS(refusal(space.train({"--method", "coop"})), "already holds a run");
+  CHECK_CONTAINS(refusal(space.train({"--method", "coop"})), "already holds run.yaml");
 
   const Words data{"--data", space.data};
   fs::rename(space / "clip", space / "moved");
@@ -166,6 +162,34 @@ TEST_CASE("a run is not overwritten, and its model is tied to its CLIP and its f
   file.metadata["version"] = "2";
   save_safetensors(space.run / "model.safetensors", file);
   CHECK_CONTAINS(refusal(space.use("eval", data)), "format version 2");
+}
+
+TEST_CASE("a prompt run that is stopped and killed ends bit for bit as one left alone") {
+  const Workspace space;
+  const Words start{"prompt",   "train",    "--method", "pmpo",
+                    "--set",    "depth=3",  "--set",    "prompts=2",
+                    "--epochs", "200",      "--batch",  "20",
+                    "--data",   space.data, "--clip",   fixture("clip/sharded"),
+                    "--out"};
+  const Words resume{"prompt", "train", "--resume", space.run};
+  const auto run = [&](const Words& command, int signal = 0) {
+    const auto send = after_some_steps(space.run, [=](int child) { kill(child, signal); });
+    return run_ppap(command + Words{"--threads", "1", "--device", "cpu", "--json"}, {},
+                    signal != 0 ? send : nullptr);
+  };
+  const Outcome stopped = run(start + Words{space.run}, SIGTERM);
+  CHECK(stopped.status == 1);
+  CHECK_CONTAINS(stopped.err, "ppap prompt train --resume");
+  CHECK(run(resume, SIGKILL).status == 128 + SIGKILL);
+  CHECK_CONTAINS(refusal(run(resume + Words{"--shots", "2"})), "--resume");
+  const Json result = run(resume).json();
+  CHECK(result["resumed_step"].integer(0) >= 10);
+
+  run(start + Words{space / "alone"}).json();
+  for (const char* file : {"model.safetensors", "log.csv"}) {
+    CHECK((map_file(space.run / file).bytes == map_file(space / "alone" / file).bytes));
+  }
+  CHECK(run(resume).json()["accuracy"].dump() == result["accuracy"].dump());
 }
 
 TEST_CASE("several ranks learn the same prompts, and count each test picture once") {

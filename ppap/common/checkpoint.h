@@ -1,9 +1,11 @@
 // What a run resumes from: weights, optimiser and state in one file, under a checksum.
 #pragma once
 
-#include "ppap/pose/model_file.h"
+#include "nn/optimizer.h"
+#include "ppap/common/file_format.h"
+#include "ppap/common/settings.h"
 
-namespace ppap::pose {
+namespace ppap {
 
 /// Where a run stands. Data order, augmentation and noise follow from the seed and the step.
 struct RunState {
@@ -18,19 +20,17 @@ struct RunState {
   void bind(Settings& settings);
 };
 
-/// Of the keypoints' names and the labels of `instances`.
-std::string hash_labels(const PoseSet& set, const std::vector<int>& instances);
-
 struct Checkpoint {
   TensorFile file;
   fs::path path;
 
   /// On the CPU it shares memory with the model, so save it before the next step.
-  static TensorFile of(const Learner& learner, const Optimizer& optimizer, const RunState& state);
+  static TensorFile of(const FileFormat& format, TensorMap weights, const Optimizer& optimizer,
+                       const RunState& state);
   /// A file that is cut short, altered or of a newer version is an InputError.
-  static Checkpoint open(const fs::path& path);
-  /// It must agree with the hashes that `state` comes with.
-  void restore(const Learner& learner, Optimizer& optimizer, RunState& state) const;
+  static Checkpoint open(const FileFormat& format, const fs::path& path);
+  /// Returns the weights to load. It must agree with the hashes that `state` comes with.
+  Source restore(Optimizer& optimizer, RunState& state) const;
 };
 
-}  // namespace ppap::pose
+}  // namespace ppap

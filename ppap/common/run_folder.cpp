@@ -1,42 +1,26 @@
-#include "ppap/pose/run_folder.h"
+#include "ppap/common/run_folder.h"
 
 #include <dirent.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cstdio>
 
-#include "ppap/common/json.h"
 #include "ppap/common/progress.h"
 #include "tensor/ranks.h"
 
-namespace ppap::pose {
+namespace ppap {
 namespace {
 
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
 constexpr const char* previous_name = "checkpoint.previous.safetensors";
 
-constexpr const char* log_columns[] = {
-    "step", "epoch", "seconds", "rate",       "loss",          "pred",    "spatial", "feature",
-    "div",  "kl",    "mu_norm", "sigma_norm", "gradient_norm", "skipped", "AP",      "PCK"};
-
-template <class Keys>
-Keys read_yaml(const fs::path& path) {
-  return from_yaml<Keys>(map_file(path).bytes, path.string());
-}
+constexpr double longest_checkpoint_interval = 600;  // seconds
 
 }  // namespace
 
-void RunSettings::bind(Settings& settings) {
-  settings.bind("data", data);
-  settings.bind("train_split", train_split);
-  settings.bind("val_split", val_split);
-  settings.bind("skeleton", skeleton);
-  settings.bind("device", device);
-  settings.bind("precision", precision);
-  settings.bind("seconds", seconds).range(0);
-}
-
-RunFolder::RunFolder(const fs::path& path) : path_(path) {
+RunFolder::RunFolder(const RunKind& kind, const fs::path& path)
+    : kind_(kind), path_(path), saved_at_(now()) {
   if (!ranks::is_leader()) return;
   DIR* folder = opendir(path.c_str());
   require_input(folder != nullptr, "{}: cannot open the folder: {}", path.string(),
@@ -48,43 +32,43 @@ RunFolder::RunFolder(const fs::path& path) : path_(path) {
                 path.string());
 }
 
-void RunFolder::check_free(const fs::path& path) {
+void RunFolder::check_free(const RunKind& kind, const fs::path& path) {
   if (!ranks::is_leader()) return;
   require_input(!path.empty(), "--out is empty; name a folder for the run");
   for (const char* name : {"run.yaml", "model.safetensors", checkpoint_name, previous_name,
                            "log.csv", "scores.json"}) {
     require_input(!fs::exists(path / name),
                   "{0}: already holds {1}; choose another --out, or carry on a stopped run with "
-                  "`ppap train --resume {0}`",
-                  path.string(), name);
+                  "`{2} --resume {0}`",
+                  path.string(), name, kind.checkpoint.command);
   }
 }
 
-RunFolder RunFolder::create(const fs::path& path, const Recipe& recipe,
-                            const RunSettings& settings) {
+RunFolder RunFolder::create(const RunKind& kind, const fs::path& path, const std::string& recipe,
+                            const std::string& settings) {
   std::error_code error;
   if (ranks::is_leader()) fs::create_directories(path, error);
   require_input(!error, "{}: cannot make the run's folder: {}; choose another --out", path.string(),
                 error.message());
-  RunFolder folder(path);
-  check_free(path);
+  RunFolder folder(kind, path);
+  check_free(kind, path);
   if (ranks::is_leader()) {
     // A run that was killed between the two writes below left just this recipe.
-    const fs::path earlier = path / "recipe.yaml";
-    require_input(!fs::exists(earlier) || map_file(earlier).bytes == to_yaml(recipe),
+    const fs::path earlier = folder.recipe();
+    require_input(!fs::exists(earlier) || map_file(earlier).bytes == recipe,
                   "{}: would be overwritten; move it, or choose another --out", earlier.string());
     folder.save_recipe(recipe);
-    write_file(path / "run.yaml", to_yaml(settings));
+    write_file(folder.settings(), settings);
   }
   ranks::from_leader("");  // the others wait for the files
   return folder;
 }
 
-RunFolder RunFolder::open(const fs::path& path) {
+RunFolder RunFolder::open(const RunKind& kind, const fs::path& path) {
   require_input(fs::exists(path / "run.yaml"),
-                "{}: is not a run folder, as it has no run.yaml; give the --out of `ppap train`",
-                path.string());
-  RunFolder folder(path);
+                "{}: is not a run folder, as it has no run.yaml; give the --out of `{}`",
+                path.string(), kind.checkpoint.command);
+  RunFolder folder(kind, path);
   // A process that is killed while it saves leaves its draft behind.
   for (const fs::path& file : fs::directory_iterator(path)) {
     const fs::path target = file.stem().stem();
@@ -94,19 +78,19 @@ RunFolder RunFolder::open(const fs::path& path) {
   return folder;
 }
 
-Recipe RunFolder::recipe() const { return read_yaml<Recipe>(path_ / "recipe.yaml"); }
+void RunFolder::save_recipe(const std::string& yaml) const {
+  if (ranks::is_leader()) write_file(recipe(), yaml);
+}
 
-RunSettings RunFolder::settings() const { return read_yaml<RunSettings>(path_ / "run.yaml"); }
-
-void RunFolder::save_recipe(const Recipe& recipe) const {
-  if (ranks::is_leader()) write_file(path_ / "recipe.yaml", to_yaml(recipe));
+std::string RunFolder::how_to_resume() const {
+  return fmt::format("carry on with `{} --resume {}`", kind_.checkpoint.command, path_.string());
 }
 
 void RunFolder::restart_log(int64_t bytes) const {
   if (!ranks::is_leader()) return;
   const fs::path file = path_ / "log.csv";
   if (bytes == 0 || !fs::exists(file)) {
-    write_file(file, join({std::begin(log_columns), std::end(log_columns)}, ",") + "\n");
+    write_file(file, std::string(kind_.log_header) + "\n");
   } else if (fs::file_size(file) > bytes) {
     fs::resize_file(file, bytes);
   }
@@ -115,7 +99,7 @@ void RunFolder::restart_log(int64_t bytes) const {
 int64_t RunFolder::log(const std::map<std::string, double>& values) const {
   if (!ranks::is_leader()) return 0;
   std::vector<std::string> cells;
-  for (const char* column : log_columns) {
+  for (const std::string& column : split_list(kind_.log_header)) {
     const auto found = values.find(column);
     const bool is_whole = found != values.end() && found->second == std::trunc(found->second);
     cells.push_back(
@@ -129,12 +113,23 @@ int64_t RunFolder::log(const std::map<std::string, double>& values) const {
   return std::ftell(file.get());
 }
 
-void RunFolder::save_checkpoint(const Learner& learner, const Optimizer& optimizer,
+bool RunFolder::checkpoint_is_due(const RunState& state) const {
+  const double expected = state.steps > 0 ? state.seconds / state.step * state.steps : INFINITY;
+  const double wanted = std::max({0.1, expected / 10, saving_took_ / checkpoint_share});
+  return now() - saved_at_ >= std::min(wanted, longest_checkpoint_interval);
+}
+
+void RunFolder::save_checkpoint(TensorMap weights, const Optimizer& optimizer,
                                 const RunState& state) {
-  if (!ranks::is_leader()) return;
-  if (newest_is_whole_) fs::rename(path_ / checkpoint_name, path_ / previous_name);
-  save_safetensors(path_ / checkpoint_name, Checkpoint::of(learner, optimizer, state));
+  const double before = now();
+  if (ranks::is_leader()) {
+    if (newest_is_whole_) fs::rename(path_ / checkpoint_name, path_ / previous_name);
+    save_safetensors(path_ / checkpoint_name,
+                     Checkpoint::of(kind_.checkpoint, std::move(weights), optimizer, state));
+  }
   newest_is_whole_ = true;
+  saved_at_ = now();
+  saving_took_ = saved_at_ - before;
 }
 
 std::optional<Checkpoint> RunFolder::open_checkpoint() {
@@ -142,7 +137,7 @@ std::optional<Checkpoint> RunFolder::open_checkpoint() {
   for (const char* name : {checkpoint_name, previous_name}) {
     if (!fs::exists(path_ / name)) continue;
     try {
-      Checkpoint checkpoint = Checkpoint::open(path_ / name);
+      Checkpoint checkpoint = Checkpoint::open(kind_.checkpoint, path_ / name);
       if (!faults.empty()) say("warning: {}; going back to the previous checkpoint", faults[0]);
       newest_is_whole_ = name == checkpoint_name;
       return checkpoint;
@@ -155,12 +150,10 @@ std::optional<Checkpoint> RunFolder::open_checkpoint() {
   return {};
 }
 
-void RunFolder::finish(int64_t steps, const Scores& scores) const {
+void RunFolder::finish(const Json& summary) const {
   if (!ranks::is_leader()) return;
-  const Json summary = Json::object(
-      {{"steps", steps}, {"AP", scores.ap}, {"PCK", scores.pck}, {"instances", scores.instances}});
-  write_file(path_ / "scores.json", summary.dump() + "\n");
+  write_file(scores(), summary.dump() + "\n");
   for (const char* name : {checkpoint_name, previous_name}) fs::remove(path_ / name);
 }
 
-}  // namespace ppap::pose
+}  // namespace ppap
