@@ -19,6 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 USUAL_ROWS = [
@@ -26,9 +27,9 @@ USUAL_ROWS = [
     for recipe in ("paper-vitb", "paper-rn50")
     for work in ("train:8", "infer:1", "infer:8")
 ]
-PEERS = {"installed": "as installed, f32", "eager": "eager bf16", "compiled": "compiled bf16"}
+PEERS = {"installed": "as installed", "eager": "tuned eager", "compiled": "compiled"}
 
-Result = dict[str, float]
+Result = dict[str, Any]
 
 
 def run(command: list[str]) -> Result:
@@ -89,7 +90,7 @@ def table_lines(row: str, results: dict[str, list[Result]]) -> list[str]:
         cells = (
             [title, "ppap", speed, ""]
             if side == "ppap"
-            else ["", f"PyTorch {PEERS[side]}", speed, ratio]
+            else ["", f"PyTorch {PEERS[side]}, {rounds[0]['precision']}", speed, ratio]
         )
         memory = median(r["peak_memory_mib"] for r in rounds)
         lines.append(f"| {' | '.join(cells)} | {memory:.0f} |")

@@ -6,8 +6,9 @@
 
 Settings:
     installed   eager f32, with nothing changed
-    eager       bf16 autocast, channels-last, fused AdamW, frozen weights stored in bf16; on a CPU,
-                attention as two products, and freed memory kept on huge pages
+    eager       channels-last and fused AdamW; where the device has bf16 instructions, autocast and
+                frozen weights in bf16; on a CPU, attention as two products, and freed memory kept
+                on huge pages
     compiled    the same under torch.compile, with CUDA graphs on a GPU
 
 All of them cut prompts after the end token, and run the text tower only while training.
@@ -48,10 +49,13 @@ class Runner:
         self.model, self.setting = model, options.setting
         self.device = torch.device(options.device)
         self.on_gpu, self.tuned = self.device.type == "cuda", options.setting != "installed"
+        fast_bf16 = self.on_gpu or "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+        self.bf16 = options.precision == "bf16" if options.precision else self.tuned and fast_bf16
         model.to(self.device)
         if self.tuned:
             model.to(memory_format=torch.channels_last).channels_last = True
             torch.backends.cudnn.benchmark = True
+        if self.bf16:
             self.narrow_frozen_weights()
         stock = options.attention == "stock" if options.attention else self.on_gpu or not self.tuned
         for module in model.modules():
@@ -67,7 +71,7 @@ class Runner:
                         weight.data = weight.data.bfloat16()
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, self.tuned)
+        return torch.autocast(self.device.type, torch.bfloat16, self.bf16)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if self.setting != "compiled":
@@ -95,7 +99,7 @@ class Runner:
 
     def predictor(self) -> Callable[[Tensors], Tensor]:
         self.model.requires_grad_(False).eval()
-        if self.tuned:
+        if self.bf16:
             self.narrow_frozen_weights()
         forward = self.compiled(self.model)
 
@@ -119,7 +123,7 @@ class Runner:
         return {
             "peak_memory_mib": peak,
             "device": str(self.device),
-            "precision": "bf16" if self.tuned else "f32",
+            "precision": "bf16" if self.bf16 else "f32",
             "torch": torch.__version__,
         }
 
@@ -213,6 +217,7 @@ def main() -> None:
         sub.add_argument(
             "--attention", choices=["stock", "products"], help="instead of the setting's"
         )
+        sub.add_argument("--precision", choices=["f32", "bf16"], help="instead of the setting's")
         sub.add_argument("--device", default="cpu")
         sub.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
         sub.add_argument("--seed", type=int, default=0)

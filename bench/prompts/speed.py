@@ -3,8 +3,9 @@
     cd bench && python -m prompts.speed coop:10 coop:100 pmpo:10 pmpo:100 [--seconds 10]
     cd bench && python -m prompts.speed pmpo:1000 --memory    # one step of ours alone
 
-Both use real ViT-B/16 weights, bf16, each method's own batch size, and all cores. A round is one
-fresh run of ours, its first step included, and about as long a run of PyTorch after its warm-up.
+Both use real ViT-B/16 weights, bf16 if the CPU has it, each method's own batch size, and all cores.
+A round is one fresh run of ours, its first step included, and about as long a run of PyTorch after
+its warm-up.
 Ours also decodes and crops the pictures, while PyTorch is handed a ready batch.
 """
 
@@ -51,7 +52,7 @@ def write_data(folder: Path, names: list[str], pictures: int) -> None:
 
 def ours(method: str, data: Path, seconds: float) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as run:
-        command = f"prompt train --method {method} --time {seconds:.3f}s --precision bf16 --json"
+        command = f"prompt train --method {method} --time {seconds:.3f}s --device cpu --json"
         words = [str(PROGRAM), *command.split(), "--data", str(data), "--out", run]
         untuned = os.environ | {"GLIBC_TUNABLES": ""}  # those are for PyTorch
         return json.loads(
@@ -94,7 +95,9 @@ def main() -> None:
 
     hub_id = MODELS["ViT-B/16"]
     tokenizer = CLIPTokenizer.from_pretrained(hub_id)
-    clip = to_transformers(open_clip.create_model(f"hf-hub:{hub_id}")).bfloat16()
+    clip = to_transformers(open_clip.create_model(f"hf-hub:{hub_id}"))
+    if "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+        clip = clip.bfloat16()
     for case in arguments.cases:
         method, names = parse_case(case)
         recipe, batch = METHODS[method]
