@@ -251,7 +251,7 @@ std::string graphviz(const Tensor& result) {
 Tensor recompute(const std::function<Tensor(const Tensor&)>& block, const Tensor& x) {
   if (!recording) return block(x);
   // Recording the first run is how we learn whether the block's weights want gradients.
-  const Tensor first = block(x.detach());
+  Tensor first = block(x.detach());
   if (!first.requires_grad() && !x.requires_grad()) return first;
   return make_node("recompute", first, {x}, [block, x = x.detach()](const Tensor& dy, Grads& dx) {
     // Not a leaf, whose gradient would be widened.

@@ -35,6 +35,6 @@ class Cudnn {
 
 /// The workspace of the first plan that the library builds for a card that is described in its own
 /// JSON, or -1 if it has none. It needs no GPU.
-int64_t plan_for_described_card(const Convolution& convolution, const std::string& card);
+int64_t plan_for_described_card(const Convolution& convolution, const std::string& json);
 
 }  // namespace ppap::cuda

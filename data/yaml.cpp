@@ -1,3 +1,4 @@
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include <utility>
@@ -33,6 +34,8 @@ Document read_yaml(const fs::path& path) {
   std::string as_json;
   try {
     within(path.string(), [&] { append(YAML::Load(source), 0, as_json); });
+  } catch (const YAML::DeepRecursion&) {
+    reject("{}: nests deeper than the limit of 64 levels", path.string());
   } catch (const YAML::Exception& error) {
     reject("{}: line {}: is not valid YAML: {}", path.string(), error.mark.line + 1, error.msg);
   }

@@ -95,6 +95,12 @@ void Params::freeze(const std::string& prefix) {
   require(found, "freeze: there is no parameter under '{}'", prefix);
 }
 
+void Params::allow_int8(const std::string& prefix) {
+  for (const Parameter& parameter : parameters_) {
+    if (is_under(parameter.name, prefix)) parameter.value.storage().allows_int8 = true;
+  }
+}
+
 TensorMap Params::state(const std::string& prefix) const {
   TensorMap state;
   for (const Parameter& parameter : parameters_) {

@@ -57,6 +57,8 @@ class Params {
   int64_t trainable_count() const;
   /// Stops training the parameter or module `prefix`. Call it before making an optimiser.
   void freeze(const std::string& prefix);
+  /// For inference on the CPU: frozen linear layers under `prefix` then run in 8-bit integers.
+  void allow_int8(const std::string& prefix);
 
   /// Full-precision values under `prefix`, in the layout that files use. They share memory with
   /// the model.
@@ -126,8 +128,8 @@ class Scope {
 
  private:
   enum class Role : uint8_t { weight, filter, parameter, buffer };
-  Tensor make(const std::string& name, const Shape& shape, const Init& init, Role role) const;
-  Tensor noise(const std::string& name, const Shape& shape, RandomFill::Kind kind) const;
+  Tensor make(const std::string& child, const Shape& shape, const Init& init, Role role) const;
+  Tensor noise(const std::string& child, const Shape& shape, RandomFill::Kind kind) const;
 
   Params* params_;
   std::string path_;

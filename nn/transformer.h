@@ -59,7 +59,7 @@ struct TransformerConfig {
 /// its own scope.
 struct TransformerBlock {
   TransformerBlock(const Scope& scope, const TransformerConfig& config, double drop_path = 0);
-  Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& input) const;
 
   Scope scope;
   bool causal, recomputed;

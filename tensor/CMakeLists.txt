@@ -23,8 +23,8 @@ endif()
 # Compiles the kernels into namespace ppap::cpu::NAME with the given flags.
 function(kernel_build name)
   add_library(kernels_${name} OBJECT
-    cpu/attention.cpp cpu/conv.cpp cpu/elementwise.cpp cpu/gemm.cpp cpu/matmul.cpp cpu/norm.cpp
-    cpu/reduce.cpp)
+    cpu/attention.cpp cpu/conv.cpp cpu/elementwise.cpp cpu/gemm.cpp cpu/int8.cpp cpu/matmul.cpp
+    cpu/norm.cpp cpu/reduce.cpp)
   target_compile_features(kernels_${name} PRIVATE cxx_std_20)
   target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_definitions(kernels_${name} PRIVATE PPAP_BUILD=${name})

@@ -48,6 +48,9 @@ struct Matmul {
   View addend;         // like out, and may be out itself; optional
   /// Set if b is a weight that will not change: the back end may keep its own form of b here.
   std::shared_ptr<void>* prepared_b = nullptr;
+  /// Allows such a weight to be rounded to 255 steps a column, around 0, and a to 256 steps between
+  /// each row's least and greatest value, 0 included. Only the CPU makes use of it.
+  bool int8 = false;
 };
 
 /// The way back through Matmul's extras: dz = dy * row_scale * activation'(z); dbias = column sums.

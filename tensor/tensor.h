@@ -44,6 +44,8 @@ struct Storage : std::enable_shared_from_this<Storage> {
   /// [1].
   bool is_constant = false;
   std::shared_ptr<void> prepared[2];
+  /// Set on such a weight if `linear` may multiply by it in 8-bit integers.
+  bool allows_int8 = false;
 
   void note_write() {
     ++version;

@@ -52,52 +52,52 @@ Tensor bilinear_weights(int64_t from, int64_t to, DType dtype, Device device) {
 
 }  // namespace
 
-Tensor conv2d(const Tensor& input, const Tensor& filters, Window window) {
-  check_conv("conv2d", input, filters, 3, window);
-  Shape shape = input.shape().with(3, filters.size(0));
+Tensor conv2d(const Tensor& x, const Tensor& filters, Window window) {
+  check_conv("conv2d", x, filters, 3, window);
+  Shape shape = x.shape().with(3, filters.size(0));
   for (const int axis : {1, 2}) {
     const int64_t room = shape[axis] + 2 * window.padding - filters.size(axis);
     require(room >= 0, "conv2d: filters of shape {} are larger than images of shape {}",
-            filters.shape(), input.shape());
+            filters.shape(), x.shape());
     shape[axis] = room / window.stride + 1;
   }
-  const Tensor x = dense_as(input, filters.dtype()), w = contiguous(filters);
-  const Tensor y = empty(shape, w.dtype(), x.device());
+  const Tensor input = dense_as(x, filters.dtype()), w = contiguous(filters);
+  const Tensor y = empty(shape, w.dtype(), input.device());
   count_flops(shape, w.shape());
-  y.backend().conv(x, w, window, y);
-  return record("conv2d", y, {x, w},
-                [window, filters = w.shape(), x = saved_if(needs_grad(w), x),
-                 w = saved_if(needs_grad(x), w)](const Tensor& gradient, Grads& dx) {
+  y.backend().conv(input, w, window, y);
+  return record("conv2d", y, {input, w},
+                [window, filters = w.shape(), input = saved_if(needs_grad(w), input),
+                 w = saved_if(needs_grad(input), w)](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(gradient);
-                  count_flops(dy.shape(), filters, bool(x) + bool(w));
+                  count_flops(dy.shape(), filters, bool(input) + bool(w));
                   if (w)
                     write_as(dy, dx[0], [&](const Target& to) {
                       dy.backend().conv_input_grad(dy, w, window, to);
                     });
-                  if (x) dy.backend().conv_filter_grad(x, dy, window, dx[1].target());
+                  if (input) dy.backend().conv_filter_grad(input, dy, window, dx[1].target());
                 });
 }
 
 // The input gradient of a convolution, run forward; so its own gradients swap x and dy.
-Tensor conv_transpose2d(const Tensor& input, const Tensor& filters, Window window) {
-  check_conv("conv_transpose2d", input, filters, 0, window);
-  Shape shape = input.shape().with(3, filters.size(3));
+Tensor conv_transpose2d(const Tensor& x, const Tensor& filters, Window window) {
+  check_conv("conv_transpose2d", x, filters, 0, window);
+  Shape shape = x.shape().with(3, filters.size(3));
   for (const int axis : {1, 2}) {
     shape[axis] = (shape[axis] - 1) * window.stride - 2 * window.padding + filters.size(axis);
     require(shape[axis] >= 1, "conv_transpose2d: padding {} leaves nothing of images of shape {}",
-            window.padding, input.shape());
+            window.padding, x.shape());
   }
-  const Tensor x = dense_as(input, filters.dtype()), w = contiguous(filters);
-  const Tensor y = empty(shape, w.dtype(), x.device());
-  count_flops(x.shape(), w.shape());
-  y.backend().conv_input_grad(x, w, window, y.view());
-  return record("conv_transpose2d", y, {x, w},
-                [window, filters = w.shape(), x = saved_if(needs_grad(w), x),
-                 w = saved_if(needs_grad(x), w)](const Tensor& gradient, Grads& dx) {
+  const Tensor input = dense_as(x, filters.dtype()), w = contiguous(filters);
+  const Tensor y = empty(shape, w.dtype(), input.device());
+  count_flops(input.shape(), w.shape());
+  y.backend().conv_input_grad(input, w, window, y.view());
+  return record("conv_transpose2d", y, {input, w},
+                [window, filters = w.shape(), input = saved_if(needs_grad(w), input),
+                 w = saved_if(needs_grad(input), w)](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(gradient);
-                  if (x) count_flops(x.shape(), filters);
+                  if (input) count_flops(input.shape(), filters);
                   if (w) dx[0].add(conv2d(dy, w, window));
-                  if (x) dy.backend().conv_filter_grad(dy, x, window, dx[1].target());
+                  if (input) dy.backend().conv_filter_grad(dy, input, window, dx[1].target());
                 });
 }
 

@@ -35,83 +35,83 @@ void product_into(Slot& slot, Backend& backend, const View& a, const View& b,
 
 }  // namespace
 
-Tensor matmul(const Tensor& left, const Tensor& right) {
-  check_real("matmul", left, 2, {&right});
-  check_real("matmul", right, 2);
-  const bool shared = right.rank() == 2;
-  require(left.size(-1) == right.size(-2) && (shared || left.shape().without(-1).without(-1) ==
-                                                            right.shape().without(-1).without(-1)),
-          "matmul: shapes {} and {} do not multiply", left.shape(), right.shape());
-  const DType dtype = narrower(left.dtype(), right.dtype());
-  const Tensor a = as_matrices(
-      shared ? reshape(left, {left.size() / left.size(-1), left.size(-1)}) : left, dtype);
-  const Tensor b = as_matrices(right, dtype);
-  const Shape shape = a.shape().with(-1, b.size(-1));
-  const Tensor y = empty(left.shape().with(-1, b.size(-1)), dtype, a.device());
-  multiply(
-      y.backend(),
-      {.a = a, .b = b, .out = y.view().reshaped(shape), .prepared_b = prepared_form(b, false)});
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  check_real("matmul", a, 2, {&b});
+  check_real("matmul", b, 2);
+  const bool shared = b.rank() == 2;
+  require(a.size(-1) == b.size(-2) &&
+              (shared || a.shape().without(-1).without(-1) == b.shape().without(-1).without(-1)),
+          "matmul: shapes {} and {} do not multiply", a.shape(), b.shape());
+  const DType dtype = narrower(a.dtype(), b.dtype());
+  const Tensor left =
+      as_matrices(shared ? reshape(a, {a.size() / a.size(-1), a.size(-1)}) : a, dtype);
+  const Tensor right = as_matrices(b, dtype);
+  const Shape shape = left.shape().with(-1, right.size(-1));
+  const Tensor y = empty(a.shape().with(-1, right.size(-1)), dtype, left.device());
+  multiply(y.backend(), {.a = left,
+                         .b = right,
+                         .out = y.view().reshaped(shape),
+                         .prepared_b = prepared_form(right, false)});
 
-  return record("matmul", y, {a, b},
-                [shape, a = saved_if(needs_grad(b), a), b = saved_if(needs_grad(a), b)](
-                    const Tensor& gradient, Grads& dx) {
+  return record("matmul", y, {left, right},
+                [shape, left = saved_if(needs_grad(right), left),
+                 right = saved_if(needs_grad(left), right)](const Tensor& gradient, Grads& dx) {
                   const Tensor dy = dense(reshape(gradient, shape));
-                  if (b)
-                    product_into(dx[0], dy.backend(), dy, b.view().transposed(),
-                                 prepared_form(b, true));
-                  if (a) product_into(dx[1], dy.backend(), a.view().transposed(), dy);
+                  if (right)
+                    product_into(dx[0], dy.backend(), dy, right.view().transposed(),
+                                 prepared_form(right, true));
+                  if (left) product_into(dx[1], dy.backend(), left.view().transposed(), dy);
                 });
 }
 
-Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias_in,
-              const Epilogue& epilogue) {
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const Epilogue& epilogue) {
   check_real("linear", weight);
-  check_real("linear", input, 1, {&weight, &bias_in, &epilogue.sample_scale, &epilogue.residual});
-  require(weight.rank() == 2 && input.size(-1) == weight.size(1),
-          "linear: an input of shape {} does not fit a weight of shape {}", input.shape(),
+  check_real("linear", x, 1, {&weight, &bias, &epilogue.sample_scale, &epilogue.residual});
+  require(weight.rank() == 2 && x.size(-1) == weight.size(1),
+          "linear: an input of shape {} does not fit a weight of shape {}", x.shape(),
           weight.shape());
   const math::Function activation = epilogue.activation;
   require(!activation.binary, "linear: the activation must take one argument");
   const DType dtype = weight.dtype();
-  const Shape shape = input.shape().with(-1, weight.size(0));
-  if (bias_in) check_shape("linear", "the bias", bias_in, {shape[-1]});
+  const Shape shape = x.shape().with(-1, weight.size(0));
+  if (bias) check_shape("linear", "the bias", bias, {shape[-1]});
   if (epilogue.residual) check_shape("linear", "the residual", epilogue.residual, shape);
   if (epilogue.sample_scale) {
-    check_shape("linear", "sample_scale", epilogue.sample_scale, {input.rank() > 1 ? shape[0] : 1});
+    check_shape("linear", "sample_scale", epilogue.sample_scale, {x.rank() > 1 ? shape[0] : 1});
     require(!needs_grad(epilogue.sample_scale), "linear: sample_scale can have no gradient");
   }
-  const Tensor x = dense_as(input, dtype), w = as_matrices(weight, dtype);
-  const Tensor bias = dense_as(bias_in, wide(dtype)), residual = dense_as(epilogue.residual, dtype);
+  const Tensor input = dense_as(x, dtype), w = as_matrices(weight, dtype);
+  const Tensor wide_bias = dense_as(bias, wide(dtype)),
+               residual = dense_as(epilogue.residual, dtype);
   const Tensor scale = dense_as(epilogue.sample_scale, wide(dtype));
 
-  const Tensor y = empty(shape, dtype, x.device());
-  const bool goes_back = needs_grad(x) || needs_grad(w) || needs_grad(bias);
+  const Tensor y = empty(shape, dtype, input.device());
+  const bool goes_back = needs_grad(input) || needs_grad(w) || needs_grad(wide_bias);
   const Tensor z = goes_back && activation != math::Function{}
-                       ? empty(y.view().rows().shape, dtype, x.device())
+                       ? empty(y.view().rows().shape, dtype, input.device())
                        : Tensor();
-  multiply(y.backend(),
-           {x.view().rows(), w.view().transposed(), y.view().rows(), bias, activation, z, scale,
-            residual ? residual.view().rows() : View(), prepared_form(w, true)});
+  multiply(y.backend(), {input.view().rows(), w.view().transposed(), y.view().rows(), wide_bias,
+                         activation, z, scale, residual ? residual.view().rows() : View(),
+                         prepared_form(w, true), w.storage().allows_int8 && !goes_back});
 
-  return record("linear", y, {x, w, bias, residual},
-                [=, x = saved_if(needs_grad(w), x), w = saved_if(needs_grad(x), w)](
-                    const Tensor& gradient, Grads& dx) {
-                  // Asked before this function adds handles of its own.
-                  const bool may_overwrite =
-                      !dx[3] && (gradient.is_unique() || !gradient.is_dense());
-                  const Tensor dy = dense(gradient);
-                  const bool changes = goes_back && (z || scale);
-                  const Tensor dz = !changes || may_overwrite ? dy : empty_like(dy);
-                  Backend& backend = dy.backend();
-                  if (changes || dx[2]) {
-                    backend.epilogue_grad({dy.view().rows(), activation, z, scale,
-                                           changes ? dz.view().rows() : View(), dx[2].target()});
-                  }
-                  if (w) product_into(dx[0], backend, dz.view().rows(), w, prepared_form(w, false));
-                  if (x)
-                    product_into(dx[1], backend, dz.view().rows().transposed(), x.view().rows());
-                  dx[3].add(dy);
-                });
+  return record(
+      "linear", y, {input, w, wide_bias, residual},
+      [=, input = saved_if(needs_grad(w), input), w = saved_if(needs_grad(input), w)](
+          const Tensor& gradient, Grads& dx) {
+        // Asked before this function adds handles of its own.
+        const bool may_overwrite = !dx[3] && (gradient.is_unique() || !gradient.is_dense());
+        const Tensor dy = dense(gradient);
+        const bool changes = goes_back && (z || scale);
+        const Tensor dz = !changes || may_overwrite ? dy : empty_like(dy);
+        Backend& backend = dy.backend();
+        if (changes || dx[2]) {
+          backend.epilogue_grad({dy.view().rows(), activation, z, scale,
+                                 changes ? dz.view().rows() : View(), dx[2].target()});
+        }
+        if (w) product_into(dx[0], backend, dz.view().rows(), w, prepared_form(w, false));
+        if (input) product_into(dx[1], backend, dz.view().rows().transposed(), input.view().rows());
+        dx[3].add(dy);
+      });
 }
 
 }  // namespace ppap

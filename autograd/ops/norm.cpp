@@ -43,17 +43,17 @@ Tensor unit(const Tensor& x) {
   return values * rsqrt(maximum(sum(square(values), -1, true), 1e-24));
 }
 
-Tensor layer_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shift_in,
-                  double epsilon) {
-  const Tensor scale = per_channel("layer_norm", "the scale", scale_in, input);
-  const Tensor shift = per_channel("layer_norm", "the shift", shift_in, input);
-  const Tensor x = dense(input), y = empty_like(x);
-  const Tensor statistics = empty({x.size() / x.size(-1), 2}, scale.dtype(), x.device());
-  const LayerNormArgs args{x.view().rows(), scale, shift, statistics, epsilon};
-  x.backend().layer_norm(args, y.view().rows());
-  return record("layer_norm", y, {input, scale, shift},
-                [args, saved = std::vector{x, scale.detach(), shift.detach(), statistics}](
-                    const Tensor& dy, Grads& dx) {
+Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, double epsilon) {
+  const Tensor wide_scale = per_channel("layer_norm", "the scale", scale, x);
+  const Tensor wide_shift = per_channel("layer_norm", "the shift", shift, x);
+  const Tensor input = dense(x), y = empty_like(input);
+  const Tensor statistics =
+      empty({input.size() / input.size(-1), 2}, wide_scale.dtype(), input.device());
+  const LayerNormArgs args{input.view().rows(), wide_scale, wide_shift, statistics, epsilon};
+  input.backend().layer_norm(args, y.view().rows());
+  return record("layer_norm", y, {x, wide_scale, wide_shift},
+                [args, saved = std::vector{input, wide_scale.detach(), wide_shift.detach(),
+                                           statistics}](const Tensor& dy, Grads& dx) {
                   write_as(dy, dx[0], [&](const Target& to) {
                     const Target dscale = dx[1].target(), dshift = dx[2].target();
                     dy.backend().layer_norm_grad(args, dense(dy).view().rows(),
@@ -62,60 +62,60 @@ Tensor layer_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shi
                 });
 }
 
-Tensor batch_norm(const Tensor& input, const Tensor& scale_in, const Tensor& shift_in,
+Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift,
                   const BatchNormOptions& options) {
   const char* op = "batch_norm";
-  const Tensor scale = per_channel(op, "the scale", scale_in, input);
-  const Tensor shift = per_channel(op, "the shift", shift_in, input);
+  const Tensor wide_scale = per_channel(op, "the scale", scale, x);
+  const Tensor wide_shift = per_channel(op, "the shift", shift, x);
   for (const Tensor& running : {options.running_mean, options.running_variance}) {
-    if (per_channel(op, "a running moment", running, input).view().data != running.view().data) {
+    if (per_channel(op, "a running moment", running, x).view().data != running.view().data) {
       fail("batch_norm: running moments must be dense and wide, got {}", running.describe());
     }
   }
-  check_real(op, input, 1, {&options.residual});
-  if (options.residual) check_shape(op, "the residual", options.residual, input.shape());
+  check_real(op, x, 1, {&options.residual});
+  if (options.residual) check_shape(op, "the residual", options.residual, x.shape());
 
-  const Tensor x = dense(input), residual = dense_as(options.residual, x.dtype()),
-               y = empty_like(x);
-  const int64_t channels = x.size(-1);
-  const Tensor statistics = empty({2, channels}, scale.dtype(), x.device());
-  BatchNormArgs args{x.view().rows(), y.view().rows(), scale,          shift,
-                     statistics,      options.relu,    options.epsilon};
+  const Tensor input = dense(x), residual = dense_as(options.residual, input.dtype()),
+               y = empty_like(input);
+  const int64_t channels = input.size(-1);
+  const Tensor statistics = empty({2, channels}, wide_scale.dtype(), input.device());
+  BatchNormArgs args{input.view().rows(), y.view().rows(), wide_scale,     wide_shift,
+                     statistics,          options.relu,    options.epsilon};
   const Tensor sums =
-      options.training ? empty({2 * channels + 1}, DType::f64, x.device()) : Tensor();
+      options.training ? empty({2 * channels + 1}, DType::f64, input.device()) : Tensor();
   if (sums) {
-    x.backend().batch_norm_sums(args.x, sums);
+    input.backend().batch_norm_sums(args.x, sums);
     share_sums(sums, options.sharing);
   }
-  x.backend().batch_norm(
+  input.backend().batch_norm(
       args, sums,
       {options.running_mean, options.running_variance, is_recomputing() ? 0 : options.momentum},
       residual ? residual.view().rows() : View());
 
   if (!options.relu) args.y = {};
-  return record(op, y, {input, scale, shift, residual},
-                [args, training = options.training, sharing = options.sharing,
-                 saved = std::vector{x, saved_if(options.relu, y), scale.detach(), shift.detach(),
-                                     statistics}](const Tensor& gradient, Grads& dx) {
-                  const Tensor dy = dense(gradient);
-                  const Tensor sums = empty({2 * dy.size(-1) + 1}, DType::f64, dy.device());
-                  if (training || dx[1] || dx[2]) {
-                    const Target dscale = dx[1].target(), dshift = dx[2].target();
-                    dy.backend().batch_norm_grad_sums(args, dy.view().rows(), sums, dscale, dshift);
-                  }
-                  if (training && dx[0]) share_sums(sums, sharing);
-                  const bool moved_statistics = training && sharing != Sharing::standing_in;
-                  const Tensor dinput = dx[0] ? empty_like(dy) : Tensor();
-                  const Tensor passed = dx[3] && args.relu ? empty_like(dy) : Tensor();
-                  if (dinput || passed) {
-                    dy.backend().batch_norm_grad(args, dy.view().rows(),
-                                                 moved_statistics ? sums.view() : View(),
-                                                 dinput ? dinput.view().rows() : View(),
-                                                 passed ? passed.view().rows() : View());
-                  }
-                  dx[0].add(dinput);
-                  dx[3].add(passed ? passed : dy);
-                });
+  return record(
+      op, y, {x, wide_scale, wide_shift, residual},
+      [args, training = options.training, sharing = options.sharing,
+       saved = std::vector{input, saved_if(options.relu, y), wide_scale.detach(),
+                           wide_shift.detach(), statistics}](const Tensor& gradient, Grads& dx) {
+        const Tensor dy = dense(gradient);
+        const Tensor sums = empty({2 * dy.size(-1) + 1}, DType::f64, dy.device());
+        if (training || dx[1] || dx[2]) {
+          const Target dscale = dx[1].target(), dshift = dx[2].target();
+          dy.backend().batch_norm_grad_sums(args, dy.view().rows(), sums, dscale, dshift);
+        }
+        if (training && dx[0]) share_sums(sums, sharing);
+        const bool moved_statistics = training && sharing != Sharing::standing_in;
+        const Tensor dinput = dx[0] ? empty_like(dy) : Tensor();
+        const Tensor passed = dx[3] && args.relu ? empty_like(dy) : Tensor();
+        if (dinput || passed) {
+          dy.backend().batch_norm_grad(
+              args, dy.view().rows(), moved_statistics ? sums.view() : View(),
+              dinput ? dinput.view().rows() : View(), passed ? passed.view().rows() : View());
+        }
+        dx[0].add(dinput);
+        dx[3].add(passed ? passed : dy);
+      });
 }
 
 }  // namespace ppap

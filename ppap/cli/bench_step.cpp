@@ -46,12 +46,13 @@ void add_bench_step(Command ppap) {
       const Device device = model.params.device();
       const double seconds = seconds_a_step(in, model);
       const double rate = model.batch / seconds, memory = peak_mebibytes(device);
-      result = Json::object({{"images_per_second", rate},
-                             {"seconds_per_step", seconds},
-                             {"peak_memory_mib", memory},
-                             {"batch", model.batch},
-                             {"device", device.str()},
-                             {"precision", name_of(model.params.dtype())}});
+      result =
+          Json::object({{"images_per_second", rate},
+                        {"seconds_per_step", seconds},
+                        {"peak_memory_mib", memory},
+                        {"batch", model.batch},
+                        {"device", device.str()},
+                        {"precision", common.int8() ? "int8" : name_of(model.params.dtype())}});
       text = fmt::format("{} {}, batch {}: {:.2f} images/s, {:.1f} ms a step, peak {:.0f} MiB\n",
                          in.workload.recipe, in.workload.mode, model.batch, rate, 1000 * seconds,
                          memory);

@@ -19,7 +19,7 @@ struct Command::Program {
   Common common;
   std::vector<std::shared_ptr<void>> kept;
   std::map<const CLI::App*, std::function<void(const Common&)>> actions;
-  std::set<const CLI::App*> divided;
+  std::set<const CLI::App*> divided, take_int8;
 };
 
 namespace {
@@ -122,8 +122,8 @@ void parse_and_run(int argc, const char* const* argv) {
   require_input(action != program.actions.end(), "name a command.\n\n{}", root.help());
   require_input(ranks::count() == 1 || program.divided.contains(app),
                 "'{}' does not divide its work among ranks; run it as one process", words);
-  require_input(program.common.precision != "int8",
-                "--precision int8 is not available in this version; use bf16 or f32");
+  require_input(!program.common.int8() || program.take_int8.contains(app),
+                "--precision int8 is for inference with pose models; give '{}' bf16 or f32", words);
   if (program.common.threads > 0) set_thread_count(program.common.threads);
   action->second(program.common);
 }
@@ -191,6 +191,8 @@ void Command::hold(std::shared_ptr<void> value) const {
 }
 
 void Command::allow_ranks() const { program_->divided.insert(app_); }
+
+void Command::allow_int8() const { program_->take_int8.insert(app_); }
 
 void Command::run(std::function<void(const Common&)> action) const {
   Common& common = program_->common;

@@ -40,7 +40,9 @@ struct Common {
   int threads = 0;
   bool json = false;
 
-  /// Chooses the device and precision, and says which. Call it once, before computing.
+  bool int8() const { return precision == "int8"; }
+  /// Chooses the device and precision, and says which. Call it once, before computing. Under
+  /// int8, the type is that of everything but the linear layers.
   Compute compute() const;
   /// Writes a command's result to stdout: `object` under --json, and otherwise `text` as it is.
   /// Only the leading rank writes.
@@ -99,6 +101,8 @@ class Command {
 
   /// Says that the command divides its work among ranks. Any other refuses to run as several.
   void allow_ranks() const;
+  /// Says that the command follows `Common::int8`. Any other refuses that precision.
+  void allow_int8() const;
   /// What the command does. Adds the common flags, so call it after the options.
   void run(std::function<void(const Common&)> action) const;
 

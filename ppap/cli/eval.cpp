@@ -101,7 +101,11 @@ void add_eval(Command ppap) {
   eval.flag("--flatten-scores", in.model.predict.flatten_scores,
             "Replace each prompt's score map by its mean, to see what the prompts add");
   eval.allow_ranks();
-  eval.run([&in](const Common& common) { evaluate(in, common); });
+  eval.allow_int8();
+  eval.run([&in](const Common& common) {
+    in.model.predict.int8 = common.int8();
+    evaluate(in, common);
+  });
 }
 
 const Registration registration(11, add_eval);

@@ -178,7 +178,11 @@ void add_predict(Command ppap) {
   predict.flag("--draw", in.draw, "Also write the inputs with their poses, under drawn/");
   predict.option("--cutoff", in.cutoff, "Draw only keypoints that are more confident").range(0, 1);
   predict.allow_ranks();
-  predict.run([&in](const Common& common) { predict_all(in, common); });
+  predict.allow_int8();
+  predict.run([&in](const Common& common) {
+    in.model.predict.int8 = common.int8();
+    predict_all(in, common);
+  });
 }
 
 const Registration registration(13, add_predict);

@@ -249,8 +249,8 @@ std::vector<Json> predict_videos(const PredictArguments& in, const std::vector<f
   }
   job.signature = fmt::format(
       "ppap poses 1 model {:x} {} flip {} sample {} seed {} boxes {} min {}",
-      hash_of(map_file(saved.weights.name).bytes), name_of(dtype), saved.config.flip_test,
-      saved.config.sample_at_test, in.model.seed, boxes, in.min_score);
+      hash_of(map_file(saved.weights.name).bytes), in.model.predict.int8 ? "int8" : name_of(dtype),
+      saved.config.flip_test, saved.config.sample_at_test, in.model.seed, boxes, in.min_score);
 
   const std::vector<fs::path> names = short_names(videos);
   std::vector<Json> own;

@@ -39,11 +39,12 @@ void run_training(Params& params, const Clip& clip, const Recipe& recipe, const 
   require(report.skipped == 0, "steps were skipped, as {} was not finite", report.skipped_for);
 }
 
-void run_inference(Params& params, const Clip& clip, const Recipe& recipe, const Measure& measure) {
+void run_inference(Params& params, const Clip& clip, const Recipe& recipe, bool int8,
+                   const Measure& measure) {
   const Skeleton skeleton{.names = short_names(), .mirror = false};
   const Network network(params.root().frozen(), clip, recipe.model, skeleton.size());
   const Shape prompts{skeleton.size(), recipe.model.template_count(), clip.config.embedding};
-  const Predictor predictor(network, normal(prompts, 3), skeleton);
+  const Predictor predictor(network, normal(prompts, 3), skeleton, {.int8 = int8});
   const Tensor crops = random_batch(recipe.batch, skeleton.size(), network.crop()).at("images");
   const std::vector frames(recipe.batch, Frame{.side = 1});
   measure({params, recipe.batch, [&] { predictor.poses(crops, frames); }});
@@ -56,16 +57,19 @@ void Workload::add_options(Command command) {
   command.option("--mode", mode, "train or infer").one_of({"train", "infer"});
   command.option("--batch", batch, "Samples in a step; 0 takes the recipe's").range(0, 65536);
   command.option("--set", assignments, "key=value: change one key of the recipe");
+  command.allow_int8();
 }
 
 void Workload::run(const Common& common, const Measure& measure) const {
+  require_input(mode == "infer" || !common.int8(), "--precision int8 needs --mode infer");
   Recipe chosen = Recipe::load(recipe, assignments);
   chosen.clip = "random";
   if (batch > 0) chosen.batch = batch;
   const Clip clip = chosen.open_clip();
   const auto [device, dtype] = common.compute();
   Params params(device, dtype, chosen.seed);
-  (mode == "train" ? run_training : run_inference)(params, clip, chosen, measure);
+  if (mode == "train") return run_training(params, clip, chosen, measure);
+  run_inference(params, clip, chosen, common.int8(), measure);
 }
 
 }  // namespace ppap::cli

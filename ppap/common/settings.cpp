@@ -1,5 +1,6 @@
 #include "ppap/common/settings.h"
 
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -129,6 +130,8 @@ void read_table(const std::deque<Key>& keys, const YAML::Node& table, const std:
 YAML::Node parse_yaml(std::string_view text, const std::string& source) {
   try {
     return YAML::Load(std::string(text));
+  } catch (const YAML::DeepRecursion&) {
+    reject("{}: nests deeper than the limit of 64 levels", source);
   } catch (const YAML::Exception& error) {
     reject("{}:{}: is not valid YAML: {}", source, error.mark.line + 1, error.msg);
   }

@@ -68,6 +68,7 @@ Predictor::Predictor(const Network& network, const Tensor& encodings, const Skel
     : network_(network), options_(options), was_training_(network.params().training) {
   const Device device = network.params().device();
   if (options_.batch == 0) options_.batch = device.is_cpu() ? 8 : 64;
+  if (options.int8) network.params().allow_int8("clip.visual");
   const NoGrad no_grad;
   if (encodings) state_ = network.prepare(dense(encodings, network.params().dtype(), device));
   if (network.config().flip_test && skeleton.mirror) {

@@ -10,6 +10,7 @@ namespace ppap::pose {
 struct PredictOptions {
   int batch = 0;  // animals at a time; 0 suits the device
   bool flatten_scores = false;
+  bool int8 = false;  // for the frozen linear layers of the image tower, on the CPU
 };
 
 /// While one lives, the network is out of training mode and its weights must not change.

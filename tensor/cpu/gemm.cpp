@@ -9,137 +9,7 @@ namespace ppap::cpu::PPAP_BUILD {
 namespace {
 
 constexpr int64_t max_pass_words = 1600;
-constexpr int64_t block_bytes = tile_vectors == 4 ? 420 << 10 : 200 << 10;
-constexpr int64_t gathered_bytes = 12 << 10;
 constexpr int64_t task_products = 1 << 18;  // word products that are worth a task
-
-struct alignas(64) Tile {
-  Real sums[tile_rows * tile_columns];
-};
-
-template <bool pairs>
-PPAP_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
-#ifdef PPAP_NATIVE_BF16
-  if constexpr (pairs) return _mm512_dpbf16_ps(sum.raw, (__m512bh)a.raw, (__m512bh)b.raw);
-#endif
-  return a * b + sum;
-}
-
-/// The micro-kernel. With fewer than `tile_rows` rows, it repeats the last.
-template <bool pairs, int vectors>
-__attribute__((noinline)) void multiply_tile(Block<char> a, int64_t rows, const Real* panel,
-                                             int64_t words, Tile& tile) {
-  const char* row[tile_rows];
-  Vec sums[tile_rows][vectors];
-#pragma GCC unroll 6
-  for (int r = 0; r < tile_rows; ++r) {
-    row[r] = a.data + min(r, rows - 1) * a.stride;
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) sums[r][v] = 0;
-  }
-#pragma GCC unroll 2
-  for (int64_t w = 0; w < words; ++w, panel += vectors * lanes) {
-    Vec b[vectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) b[v] = load(panel + v * lanes);
-#pragma GCC unroll 6
-    for (int r = 0; r < tile_rows; ++r) {
-      Int word;
-      __builtin_memcpy(&word, row[r] + w * sizeof word, sizeof word);
-      const Vec repeated = (Reals)(Ints{} + word);
-#pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v)
-        sums[r][v] = multiply_add<pairs>(repeated, b[v], sums[r][v]);
-    }
-  }
-#pragma GCC unroll 6
-  for (int r = 0; r < tile_rows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) store(tile.sums + r * tile_columns + v * lanes, sums[r][v]);
-  }
-}
-
-template <bool pairs, int vectors = tile_vectors>
-PPAP_INLINE void multiply_tile(int64_t columns, Block<char> a, int64_t rows, const Real* panel,
-                               int64_t words, Tile& tile) {
-  if constexpr (vectors > 1) {
-    if (columns <= (vectors - 1) * lanes) {
-      return multiply_tile<pairs, vectors - 1>(columns, a, rows, panel, words, tile);
-    }
-  }
-  multiply_tile<pairs, vectors>(a, rows, panel, words, tile);
-}
-
-/// Up to `tile_rows` rows of the output.
-struct Strip {
-  Strip(const Output& out, int64_t first, int64_t rows) : first(first), rows(rows) {
-    for (int r = 0; r < rows; ++r) {
-      const int64_t row = first + r;
-      if (const Scatter* s = out.scatter) {
-        const int64_t line = row / s->across;
-        offsets[r] = line / s->down * s->image_stride + line % s->down * s->down_stride +
-                     row % s->across * out.stride;
-      } else {
-        offsets[r] = row * out.stride;
-      }
-    }
-  }
-  int64_t first, rows, offsets[tile_rows];
-};
-
-/// The epilogue: takes a tile's sums to columns [column, column + columns) of a strip.
-template <class T>
-void finish_as(const Output& out, const Strip& strip, int64_t column, int64_t columns, Tile& tile) {
-  const Real* bias = out.bias ? out.bias + column : nullptr;
-  if (out.activation != math::Function{} || out.preactivation) {
-    for (int r = 0; r < strip.rows; ++r) {
-      Real* sums = tile.sums + r * tile_columns;
-      T* z = static_cast<T*>(out.preactivation);
-      for_lanes(columns, [=, at = strip.offsets[r] + column](int64_t i, int n) PPAP_INLINED {
-        const Vec value = bias ? load(sums + i) + load(bias + i, n) : load(sums + i);
-        if (z) store(z + at + i, value, n);
-        store(sums + i, value);
-      });
-    }
-    evaluate(out.activation, math::Part::value, tile.sums, nullptr, nullptr, tile.sums,
-             strip.rows * tile_columns);
-    bias = nullptr;
-  }
-  const bool plain = !bias && !out.row_scale && !out.addend;
-  for (int r = 0; r < strip.rows; ++r) {
-    const Real* sums = tile.sums + r * tile_columns;
-    const int64_t at = strip.offsets[r] + column;
-    T* to = static_cast<T*>(out.data) + at;
-    if (plain) {
-      for_lanes(columns, [=](int64_t i, int n) PPAP_INLINED { store(to + i, load(sums + i), n); });
-      continue;
-    }
-    const Vec scale = out.row_scale ? out.row_scale[(strip.first + r) / out.rows_per_scale] : 1;
-    for_lanes(
-        columns, [=, addend = static_cast<const T*>(out.addend)](int64_t i, int n) PPAP_INLINED {
-          const Vec value = (bias ? load(sums + i) + load(bias + i, n) : load(sums + i)) * scale;
-          store(to + i, addend ? value + load(addend + at + i, n) : value, n);
-        });
-  }
-}
-
-PPAP_INLINE void finish(const Output& out, const Strip& strip, int64_t column, int64_t columns,
-                        Tile& tile) {
-  with_type(out.dtype,
-            [&]<class T>(T) PPAP_INLINED { finish_as<T>(out, strip, column, columns, tile); });
-}
-
-/// Asks for the memory that `finish` will touch, so that it arrives while the tile is multiplied.
-PPAP_INLINE void prefetch(const Output& out, const Strip& strip, int64_t column, int64_t columns) {
-  const int64_t element = size_of(out.dtype);
-  for (const void* matrix : {static_cast<const void*>(out.data), out.addend,
-                             static_cast<const void*>(out.preactivation)}) {
-    for (int r = 0; matrix && r < strip.rows; ++r) {
-      const char* row = static_cast<const char*>(matrix) + (strip.offsets[r] + column) * element;
-      for (int64_t byte = 0; byte < columns * element; byte += 64) __builtin_prefetch(row + byte);
-    }
-  }
-}
 
 /// Adds the same rectangle of a dense matrix, `stride` wide, to a tile.
 void add_earlier(const Real* earlier, int64_t stride, const Strip& strip, int64_t column,
@@ -161,7 +31,7 @@ struct Pass {
   const Real* earlier;  // [m, n] sums of the passes before, or null
   const Real* packed;   // all of b's panels for this pass, or null
   int64_t words = ceil_div(depth, per_word<T>);
-  Block<char> transposed = {};
+  Block<Real> transposed = {};
 
   void run() {
     if (product.a.transposed) transpose_all();
@@ -169,7 +39,7 @@ struct Pass {
     const int64_t tasks = min(thread_count(), 1 + product.m * product.n * words / task_products);
     const int64_t most = max(1, block_bytes / (words * tile_columns * sizeof(Real)));
     // With few rows, packing is a large share of the work, so threads should not repeat it.
-    const bool own_blocks = tasks > 1 && !packed && !product.a.patches && product.m <= 1024;
+    const bool own_blocks = tasks > 1 && !packed && product.m <= 1024;
     const int64_t wanted = round_up(ceil_div(panels, most), own_blocks ? tasks : 1);
     const int64_t width = ceil_div(panels, wanted) * tile_columns,
                   blocks = ceil_div(product.n, width);
@@ -196,14 +66,13 @@ struct Pass {
     parallel_ranges(product.m, 128, [&](int64_t begin, int64_t end) {
       transpose_a<T>(product.a, k, depth, begin, end - begin, to + begin * stride, stride);
     });
-    transposed = {reinterpret_cast<const char*>(to), stride * int64_t{sizeof(Real)}};
+    transposed = {to, stride};
   }
 
   /// Multiplies rows by one block of columns, for as long as `next_row` has any left.
   void visit(int64_t column, int64_t width, int64_t& next_row) const {
     const int64_t columns = min(width, product.n - column);
-    const int64_t group = max(1, gathered_bytes / (words * sizeof(Real) * tile_rows)) * tile_rows;
-    const int64_t claim = round_up(ceil_div(4 * task_products, words * columns), group);
+    const int64_t claim = round_up(ceil_div(4 * task_products, words * columns), tile_rows);
     const Real* block = packed ? packed + column * words : nullptr;
     if (const int64_t started = __atomic_load_n(&next_row, __ATOMIC_RELAXED);
         started > 0 && !packed && product.m - started < 64) {
@@ -217,27 +86,24 @@ struct Pass {
         pack_b<T>(product.b, k, depth, column, columns, to);
         block = to;
       }
-      for (const int64_t end = min(row + claim, product.m); row < end; row += group) {
-        multiply_rows(row, min(group, end - row), column, columns, block, tile);
+      for (const int64_t end = min(row + claim, product.m); row < end; row += tile_rows) {
+        multiply_strip({out, row, min(tile_rows, end - row)}, column, columns, block, tile);
       }
     }
   }
 
-  void multiply_rows(int64_t row, int64_t rows, int64_t column, int64_t columns, const Real* block,
-                     Tile& tile) const {
-    const Block<char> a =
-        transposed.data ? Block<char>{transposed.data + row * transposed.stride, transposed.stride}
-                        : rows_of_a<T>(product.a, k, depth, row, rows);
-    for (int64_t r = 0; r < rows; r += tile_rows) {
-      const Strip strip(out, row + r, min(tile_rows, rows - r));
-      for (int64_t c = 0; c < columns; c += tile_columns) {
-        const int64_t count = min(tile_columns, columns - c);
-        prefetch(out, strip, column + c, count);
-        multiply_tile<per_word<T> == 2>(count, {a.data + r * a.stride, a.stride}, strip.rows,
-                                        block + c * words, words, tile);
-        if (earlier) add_earlier(earlier, product.n, strip, column + c, count, tile);
-        finish(out, strip, column + c, count, tile);
-      }
+  void multiply_strip(const Strip& strip, int64_t column, int64_t columns, const Real* block,
+                      Tile& tile) const {
+    const Rows a = transposed.data
+                       ? Rows::strided(transposed.data + strip.first * transposed.stride,
+                                       transposed.stride * sizeof(Real), strip.rows)
+                       : rows_of_a<T>(product.a, k, depth, strip.first, strip.rows);
+    for (int64_t c = 0; c < columns; c += tile_columns) {
+      const int64_t count = min(tile_columns, columns - c);
+      prefetch(out, strip, column + c, count);
+      multiply_tile<RealWord<per_word<T>>>(count, a, block + c * words, words, tile);
+      if (earlier) add_earlier(earlier, product.n, strip, column + c, count, tile);
+      finish(out, strip, column + c, count, tile);
     }
   }
 };

@@ -5,13 +5,13 @@
 
 namespace ppap::cpu::PPAP_BUILD {
 
-/// Images [B, H, W, C] read as a matrix that is never built whole: a row for each position of a
-/// window, holding the window's pixels, with zeros outside the image.
+/// Images read as a matrix that is never built: a row for each position of a window, holding the
+/// window's lines in turn. Every window lies inside its image, and a vector can be read past it.
 struct Patches {
-  int64_t height, width, channels;
-  int64_t down, across;  // the window's positions in one image
-  int64_t window_height, window_width;
-  int64_t step, top, left;  // position (i, j) starts at pixel (top + i step, left + j step)
+  int64_t down, across;            // the window's positions in one image
+  int64_t step_down, step_across;  // this and the rest are in elements
+  int64_t image, line;             // the strides of the images, and of their lines
+  int64_t run;                     // the length of a window's line
 };
 
 /// An input: row-major in memory, and used as it is or transposed.
@@ -54,5 +54,9 @@ struct Product {
 
 /// Uses all threads, unless it is called from a task. The result does not depend on their number.
 void gemm(const Product& product);
+
+/// The same in 8-bit integers, as Matmul::int8 describes. `a` is plain, and `b` is a transposed
+/// weight with `prepared_b`.
+void gemm_int8(const Product& product);
 
 }  // namespace ppap::cpu::PPAP_BUILD

@@ -43,17 +43,24 @@ void epilogue_grad_rows(const EpilogueGrad& args, int64_t begin, int64_t end, Re
 void Kernels::matmul(const Matmul& args) {
   const int64_t m = args.a.shape[-2], k = args.a.shape[-1], n = args.b.shape[-1];
   const auto multiply = [&](int64_t index) {
-    gemm({args.a.dtype, m, n, k, matrix_of(args.a, index), matrix_of(args.b, index),
-          Output{.data = entry_of(args.out, index),
-                 .dtype = args.out.dtype,
-                 .stride = n,
-                 .addend = entry_of(args.addend, index),
-                 .bias = args.bias.as<Real>(),
-                 .activation = args.activation,
-                 .preactivation = args.preactivation.data,
-                 .row_scale = args.row_scale.as<Real>(),
-                 .rows_per_scale = args.row_scale ? m / args.row_scale.size() : 1},
-          args.prepared_b});
+    const Product product{args.a.dtype,
+                          m,
+                          n,
+                          k,
+                          matrix_of(args.a, index),
+                          matrix_of(args.b, index),
+                          Output{.data = entry_of(args.out, index),
+                                 .dtype = args.out.dtype,
+                                 .stride = n,
+                                 .addend = entry_of(args.addend, index),
+                                 .bias = args.bias.as<Real>(),
+                                 .activation = args.activation,
+                                 .preactivation = args.preactivation.data,
+                                 .row_scale = args.row_scale.as<Real>(),
+                                 .rows_per_scale = args.row_scale ? m / args.row_scale.size() : 1},
+                          args.prepared_b};
+    const bool suits_int8 = !product.a.transposed && product.b.transposed && k <= 65536;
+    args.int8&& args.prepared_b&& suits_int8 ? gemm_int8(product) : gemm(product);
   };
   const int64_t batch = args.out.shape.rank() == 3 ? args.out.shape[0] : 1;
   const bool each_uses_all_threads = batch < 2 * thread_count() && m * n * k > (1 << 22);

@@ -1,8 +1,7 @@
-// Rearranging a product's inputs for the micro-kernel, which works on words. A word is one Real,
-// or two neighbours along k if the processor multiplies bf16 pairs. So one body serves all types.
+// Rearranging a product's inputs into the micro-kernel's words.
 #pragma once
 
-#include "tensor/cpu/gemm.h"
+#include "tensor/cpu/tile.h"
 
 namespace ppap::cpu::PPAP_BUILD {
 
@@ -14,14 +13,15 @@ template <class T>
 constexpr int per_word = 1;
 #endif
 
-// The micro-kernel keeps tile_rows x tile_vectors sums in registers: 24 of 32, or 12 of 16.
-constexpr int tile_rows = 6;
-#if defined(PPAP_AVX512) || defined(__aarch64__)
-constexpr int tile_vectors = 4;
-#else
-constexpr int tile_vectors = 2;
+template <int count>
+struct RealWord {
+  static PPAP_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
+#ifdef PPAP_NATIVE_BF16
+    if constexpr (count == 2) return _mm512_dpbf16_ps(sum.raw, (__m512bh)a.raw, (__m512bh)b.raw);
 #endif
-constexpr int tile_columns = tile_vectors * lanes;
+    return a * b + sum;
+  }
+};
 
 /// The words that start at `from` and run along k, of which `left` elements remain.
 template <class T>
@@ -47,28 +47,31 @@ PPAP_INLINE Vec words_across(const T* from, [[maybe_unused]] int64_t stride,
   return load(from, n);
 }
 
-/// Copies `count` elements, or writes zeros if `from` is null. It may write up to a vector more.
+/// Walks through the windows of `patches`, from number `row` on.
 template <class T>
-PPAP_INLINE void spill_copy(const T* from, T* to, int64_t count) {
-  constexpr int64_t step = vector_bytes / sizeof(T);
-  for (; count > 0; count -= step, to += step) {
-    Reals bytes = {};
-    if (from) {
-#ifdef PPAP_AVX512
-      const uint64_t mask = count >= step ? ~0ULL : (1ULL << count * sizeof(T)) - 1;
-      bytes = (Reals)_mm512_maskz_loadu_epi8(mask, from);
-#else
-      if (count >= step) {
-        __builtin_memcpy(&bytes, from, vector_bytes);
-      } else {
-        __builtin_memcpy(&bytes, from, count * sizeof(T));
-      }
-#endif
-      from += min(step, count);
-    }
-    __builtin_memcpy(static_cast<void*>(to), &bytes, vector_bytes);
+class Windows {
+ public:
+  PPAP_INLINE Windows(const Matrix& matrix, int64_t row) : p_(*matrix.patches) {
+    const int64_t line = row / p_.across;
+    i_ = line % p_.down;
+    j_ = row % p_.across;
+    image_ = static_cast<const T*>(matrix.data) + line / p_.down * p_.image;
   }
-}
+  /// The window's first element.
+  PPAP_INLINE const T* next() {
+    const T* corner = image_ + i_ * p_.step_down + j_ * p_.step_across;
+    if (++j_ == p_.across) {
+      j_ = 0;
+      if (++i_ == p_.down) i_ = 0, image_ += p_.image;
+    }
+    return corner;
+  }
+
+ private:
+  const Patches& p_;
+  const T* image_;
+  int64_t i_, j_;
+};
 
 /// A rectangle of a matrix, in the order that it has in memory.
 template <class T>
@@ -85,51 +88,24 @@ Block<T> block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t colum
   const auto* data = static_cast<const T*>(matrix.data);
   if (!matrix.patches) return {data + row * matrix.stride + column, matrix.stride};
 
-  const Patches p = *matrix.patches;
+  const int64_t run = matrix.patches->run, line = matrix.patches->line;
   const int64_t stride = round_up(columns + 1, 32 / sizeof(T));
   auto* block = static_cast<T*>(scratch(Scratch::gathered, rows * stride * sizeof(T) + 64));
-  // Each line of a window is one run of the image. Writes go in rising order, so spills are undone.
-  const int64_t run = p.window_width * p.channels, line = p.width * p.channels;
   const int64_t first_line = column / run, first_skip = column % run;
-  int64_t j = row % p.across, i = row / p.across % p.down;
-  const T* image = data + row / (p.across * p.down) * p.height * line;
-  constexpr int64_t step = vector_bytes / sizeof(T);
-  const bool whole_windows = columns == run * p.window_height;
+  Windows<T> windows(matrix, row);
   for (int64_t r = 0; r < rows; ++r) {
+    const T* from = windows.next() + first_line * line;
     T* to = block + r * stride;
-    const int64_t x = (p.left + j * p.step) * p.channels;
-    int64_t y = p.top + i * p.step + first_line;
-    int64_t left = columns;
-    // Most windows lie inside the image, with room to read whole vectors past their last run.
-    if (whole_windows && x >= 0 && x + run <= line && y >= 0 &&
-        (y + p.window_height - 1) * line + x + run + step <= p.height * line) {
-      for (const T* from = image + y * line + x; left > 0; left -= run, from += line, to += run) {
-        for (int64_t at = 0; at < run; at += step) {
-          __builtin_memcpy(static_cast<void*>(to + at), from + at, vector_bytes);
-        }
-      }
-    }
-    for (int64_t skip = first_skip; left > 0; skip = 0, ++y) {
-      const int64_t count = min(run - skip, left), start = x + skip;
-      const int64_t before = max(0, -start), inside = min(count, line - start) - before;
-      if (y < 0 || y >= p.height || inside <= 0) {
-        spill_copy<T>(nullptr, to, count);
-      } else if (inside == count) {
-        spill_copy(image + y * line + start, to, count);
-      } else {
-        spill_copy<T>(nullptr, to, before);
-        spill_copy(image + y * line + start + before, to + before, inside);
-        spill_copy<T>(nullptr, to + before + inside, count - before - inside);
+    for (int64_t left = columns, skip = first_skip; left > 0; skip = 0, from += line) {
+      // Whole vectors are copied. Writes go in rising order, so what spills is overwritten.
+      const int64_t count = min(run - skip, left);
+      for (int64_t at = 0; at < count; at += vector_bytes / sizeof(T)) {
+        __builtin_memcpy(static_cast<void*>(to + at), from + skip + at, vector_bytes);
       }
       to += count;
       left -= count;
     }
     *to = T{};
-    if (++j < p.across) continue;
-    j = 0;
-    if (++i < p.down) continue;
-    i = 0;
-    image += p.height * line;
   }
   return {block, stride};
 }
@@ -206,14 +182,25 @@ void transpose_a(const Matrix& a, int64_t k, int64_t depth, int64_t row, int64_t
   }
 }
 
-/// Rows [row, row + rows) of a plain `a`, from k on, as words: in place if they already are.
-/// The stride is in bytes, since rows of bf16 need not start on a word.
+/// Up to `tile_rows` rows of a plain `a`, from k on: in place if they already are words.
 template <class T>
-Block<char> rows_of_a(const Matrix& a, int64_t k, int64_t depth, int64_t row, int64_t rows) {
+PPAP_INLINE Rows rows_of_a(const Matrix& a, int64_t k, int64_t depth, int64_t row, int64_t rows) {
+  constexpr bool holds_words = per_word<T> * sizeof(T) == sizeof(Real);
+  if (const Patches* p = a.patches; holds_words && p && p->run % per_word<T> == 0) {
+    Rows result{.first_run = (p->run - k % p->run) / per_word<T>,
+                .run = p->run / per_word<T>,
+                .gap_bytes = (p->line - p->run) * int64_t{sizeof(T)}};
+    const int64_t skipped = k / p->run * p->line + k % p->run;
+    Windows<T> windows(a, row);
+    for (int r = 0; r < tile_rows; ++r) {
+      result.start[r] =
+          r < rows ? reinterpret_cast<const char*>(windows.next() + skipped) : result.start[0];
+    }
+    return result;
+  }
   const Block<T> block = block_of<T>(a, row, rows, k, depth);
-  if (per_word<T> * sizeof(T) == sizeof(Real) &&
-      (depth % per_word<T> == 0 || a.zero_padded || a.patches)) {
-    return {reinterpret_cast<const char*>(block.data), block.stride * int64_t{sizeof(T)}};
+  if (holds_words && (depth % per_word<T> == 0 || a.zero_padded || a.patches)) {
+    return Rows::strided(block.data, block.stride * sizeof(T), rows);
   }
   const int64_t stride = round_up(ceil_div(depth, per_word<T>), lanes);
   auto* to = static_cast<Real*>(scratch(Scratch::rows_of_a, rows * stride * sizeof(Real)));
@@ -223,7 +210,7 @@ Block<char> rows_of_a(const Matrix& a, int64_t k, int64_t depth, int64_t row, in
             words_along(block.data + r * block.stride + at, depth - at));
     }
   }
-  return {reinterpret_cast<const char*>(to), stride * int64_t{sizeof(Real)}};
+  return Rows::strided(to, stride * sizeof(Real), rows);
 }
 
 }  // namespace ppap::cpu::PPAP_BUILD

@@ -44,7 +44,9 @@ def cases(folder):
 
     category = {"id": 1, "keypoints": [f"k{i}" for i in range(100_000)]}
     many = folder / "many.json"
-    many.write_text(json.dumps({"images": [], "annotations": [], "categories": [category]}))
+    animal = {"id": 1, "image_id": 1, "category_id": 1, "keypoints": [1] * 300_000}
+    images = [{"id": 1, "file_name": "huge.png"}]
+    many.write_text(json.dumps({"images": images, "annotations": [animal], "categories": [category]}))
     yield "keypoints", ["data", "check", many], "512"
 
     size = 100_000_001
