@@ -164,6 +164,8 @@ template <>
 struct fmt::formatter<ppap::Shape> {
   constexpr auto parse(format_parse_context& context) { return context.begin(); }
   auto format(const ppap::Shape& shape, format_context& context) const {
-    return fmt::format_to(context.out(), "{}", shape.str());
+    auto out = context.out();  // not format_to, which Clang cannot link with GCC's build of {fmt} 9
+    for (const char letter : shape.str()) *out++ = letter;
+    return out;
   }
 };

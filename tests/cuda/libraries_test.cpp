@@ -71,3 +71,7 @@ TEST_CASE("cuBLASLt accepts the type and size of every attribute that is set") {
 }
 
 }  // namespace ppap::test
+
+// Without a driver, NVIDIA's libraries leak as they fail to start. Our own host code is checked for
+// leaks under emulation.
+extern "C" int __lsan_is_turned_off() { return 1; }
