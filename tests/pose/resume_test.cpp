@@ -1,4 +1,5 @@
 // Runs that are stopped, killed, damaged or spread over several ranks.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -87,6 +88,23 @@ TEST_CASE("a picture that vanishes stops the run, which goes on once it is back"
   CHECK_CONTAINS(outcome.err, picture.filename().string());
   fs::rename(it / "hidden", picture);
   ppap(it.resume).json();
+  it.check_as_if_left_alone();
+}
+
+TEST_CASE("a full disk stops the run, which goes on from its last checkpoint") {
+  const LongRun it;
+  // A limit on the size of files stands in for it: the log still fits, and a checkpoint does not.
+  const auto fill_disk = [](int child) {
+    const rlimit tight{60'000, 60'000};
+    prlimit(child, RLIMIT_FSIZE, &tight, nullptr);
+  };
+  const auto usual = std::signal(SIGXFSZ, SIG_IGN);
+  const Outcome stopped =
+      ppap(it.start(), after_some_steps(it.run, fill_disk, "checkpoint.safetensors"));
+  std::signal(SIGXFSZ, usual);
+  CHECK(stopped.status == 1);
+  CHECK_CONTAINS(stopped.err, "File too large");
+  CHECK(ppap(it.resume).json()["resumed_step"].integer(0) > 0);
   it.check_as_if_left_alone();
 }
 
