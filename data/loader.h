@@ -4,9 +4,10 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <functional>
-#include <future>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -63,25 +64,36 @@ class Loader {
     std::unique_lock lock(mutex_);
     require(!queue_.empty() || unclaimed_ < end_, "Loader: asked for a step past the last");
     if (workers_.empty()) return make_(unclaimed_++);
-    changed_.wait(lock, [this] { return !queue_.empty(); });
-    std::future<Batch> batch = std::move(queue_.front());
+    changed_.wait(lock, [this] { return !queue_.empty() && queue_.front().is_ready(); });
+    Result result = std::move(queue_.front());
     queue_.pop_front();
-    lock.unlock();
     changed_.notify_all();
-    return batch.get();
+    if (result.error) std::rethrow_exception(result.error);
+    return std::move(*result.batch);
   }
 
  private:
+  struct Result {
+    std::optional<Batch> batch;
+    std::exception_ptr error;
+    bool is_ready() const { return batch || error; }
+  };
+
   void work() {
-    for (;;) {
-      std::unique_lock lock(mutex_);
+    for (std::unique_lock lock(mutex_);;) {
       changed_.wait(lock, [this] { return queue_.size() < ahead_ || unclaimed_ >= end_; });
       if (unclaimed_ >= end_) return;
-      std::packaged_task<Batch()> task([this, step = unclaimed_++] { return make_(step); });
-      queue_.push_back(task.get_future());
+      const int64_t step = unclaimed_++;
+      Result made, &place = queue_.emplace_back();  // a deque's elements never move
       lock.unlock();
+      try {
+        made.batch = make_(step);
+      } catch (...) {
+        made.error = std::current_exception();
+      }
+      lock.lock();
+      place = std::move(made);
       changed_.notify_all();
-      task();
     }
   }
 
@@ -90,7 +102,7 @@ class Loader {
   size_t ahead_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::future<Batch>> queue_;  // claimed steps, in order
+  std::deque<Result> queue_;  // claimed steps, in order
   std::vector<std::thread> workers_;
 };
 

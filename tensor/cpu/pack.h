@@ -144,14 +144,25 @@ void pack_b(const Matrix& b, int64_t k, int64_t depth, int64_t column, int64_t c
     return;
   }
   constexpr int64_t band = 16;  // rows read together
+  const Patches* p = b.patches;
+  const bool in_place = p && p->run % lanes == 0;  // no vector then spans two lines of a window
   for (int64_t start = 0; start < depth; start += band) {
     const int64_t rows = min(band, depth - start);
-    const Block<T> block = block_of<T>(b, k + start, rows, column, columns);
+    const T* starts[band];
+    if (in_place) {
+      Windows<T> windows(b, k + start);
+      for (int64_t r = 0; r < rows; ++r) starts[r] = windows.next();
+    } else {
+      const Block<T> block = block_of<T>(b, k + start, rows, column, columns);
+      for (int64_t r = 0; r < rows; ++r) starts[r] = block.data + r * block.stride;
+    }
     for_lanes(columns, [&](int64_t c, int n) PPAP_INLINED {
       const int64_t width = panel_width(c);
+      const int64_t at = in_place ? (column + c) / p->run * p->line + (column + c) % p->run : c;
       Real* word = place(c) + start / per_word<T> * width;
       for (int64_t r = 0; r < rows; r += per_word<T>, word += width) {
-        store(word, words_across(block.data + r * block.stride + c, block.stride, rows - r, n));
+        const int64_t stride = r + 1 < rows ? starts[r + 1] - starts[r] : 0;
+        store(word, words_across(starts[r] + at, stride, rows - r, n));
       }
     });
   }

@@ -164,7 +164,8 @@ PPAP_INLINE void store_raw(T* to, Raw raw, int n) {
 }
 
 // Typed accesses, unlike memcpy, let the compiler keep pointers and sizes in registers.
-using LooseReals = Real __attribute__((vector_size(vector_bytes), aligned(sizeof(Real))));
+// Clang lowers the alignment only if the attribute is on the name.
+using LooseReals __attribute__((aligned(sizeof(Real)))) = Reals;
 
 PPAP_INLINE Vec load(const Real* from, int n = lanes) {
   return n == lanes ? Reals(*reinterpret_cast<const LooseReals*>(from)) : load_raw<Reals>(from, n);
