@@ -16,7 +16,9 @@ def main() -> None:
     for name in "truth", "reference", "other":
         parser.add_argument(name, type=lambda path: json.loads(Path(path).read_text()))
     parser.add_argument("--cells", type=int, default=32, help="along a heatmap's side")
-    parser.add_argument("--padding", type=float, default=1.25, help="the crop's side over the box's")
+    parser.add_argument(
+        "--padding", type=float, default=1.25, help="the crop's side over the box's"
+    )
     options = parser.parse_args()
 
     # Results do not name their box, so only pictures with one animal count.

@@ -46,7 +46,9 @@ def cases(folder):
     many = folder / "many.json"
     animal = {"id": 1, "image_id": 1, "category_id": 1, "keypoints": [1] * 300_000}
     images = [{"id": 1, "file_name": "huge.png"}]
-    many.write_text(json.dumps({"images": images, "annotations": [animal], "categories": [category]}))
+    many.write_text(
+        json.dumps({"images": images, "annotations": [animal], "categories": [category]})
+    )
     yield "keypoints", ["data", "check", many], "512"
 
     size = 100_000_001

@@ -34,6 +34,25 @@ TEST_CASE("eval's saved predictions score the same, whatever the batch") {
   CHECK(error_of(ppap({"score", "--gt", trained.labels, "--pred", predicted}).json()) == same);
 }
 
+TEST_CASE("int8 changes confidences only a little, and is for inference alone") {
+  const Trained trained;
+  const auto first_pose = [&](const Words& precision) {
+    ppap(Words{"predict", trained.run, trained.data / "images", "--boxes", trained.labels, "--out",
+               trained.out} +
+         precision)
+        .json();
+    return Json::read(trained.out / "predictions.json").items().at(0)["keypoints"];
+  };
+  const Words int8{"--precision", "int8"};
+  const Json usual = first_pose({}), rounded = first_pose(int8);
+  CHECK(usual.dump() != rounded.dump());
+  for (size_t i = 2; i < usual.items().size(); i += 3) {
+    CHECK(std::abs(usual.items()[i].number(0) - rounded.items().at(i).number(1)) < 0.01);
+  }
+  CHECK_CONTAINS(refusal(trained.training("other") + int8), "is for inference");
+  CHECK_CONTAINS(refusal(Words{"bench", "step", "--recipe", "tiny"} + int8), "--mode infer");
+}
+
 TEST_CASE("eval refuses what it cannot score") {
   const Trained trained;
   CHECK_CONTAINS(refusal({"eval", trained.data, "--data", trained.data}), "no model.safetensors");
