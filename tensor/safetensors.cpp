@@ -27,20 +27,33 @@ int nesting_of(std::string_view json) {
   return deepest;
 }
 
+/// The library's own conversion would round fractions, and is undefined for huge numbers.
+std::vector<int64_t> counts_at(const Json& entry, const char* key) {
+  const auto is_count = [](const Json& item) {
+    return item.is_number_unsigned() && item.get<uint64_t>() <= INT64_MAX;
+  };
+  const Json& list = entry.at(key);
+  require(list.is_array() && std::all_of(list.begin(), list.end(), is_count),
+          "its {} is impossible: it must list whole numbers of 0 or more", key);
+  return list.get<std::vector<int64_t>>();
+}
+
 Tensor tensor_at(const Json& entry, std::string_view data, const std::shared_ptr<void>& owner) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(type_names, type_name == "BOOL" ? "U8" : type_name);
   require(type != std::end(type_names), "type {} is not supported", type_name);
   const auto dtype = static_cast<DType>(type - type_names);
 
-  const Shape shape(entry.at("shape").get<std::vector<int64_t>>());
+  const Shape shape(counts_at(entry, "shape"));
   int64_t span = size_of(dtype);  // with 0 counted as 1, so that strides cannot overflow either
   for (const int64_t size : shape) {
-    require(size >= 0 && !__builtin_mul_overflow(span, std::max<int64_t>(size, 1), &span),
+    require(!__builtin_mul_overflow(span, std::max<int64_t>(size, 1), &span),
             "shape {} is impossible", shape);
   }
   const size_t bytes = shape.product() * size_of(dtype);
-  const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
+  const std::vector<int64_t> offsets = counts_at(entry, "data_offsets");
+  require(offsets.size() == 2, "its data_offsets must be a start and an end");
+  const uint64_t begin = offsets[0], end = offsets[1];
   require(begin <= end && end <= data.size(), "it ends at byte {} of {}; the file is cut short",
           end, data.size());
   require(end - begin == bytes, "shape {} needs {} bytes, not {}", shape, bytes, end - begin);
