@@ -26,8 +26,7 @@ Tensor direct_matmul(const Case& c) {
 Tensor direct_attention(const Case& c) {
   const auto spaced = [&](const Tensor& x) {
     const Shape wider = x.shape().with(3, x.size(3) + c.integer("gap"));
-    Tensor part =
-        slice(full(wider, NAN, c.dtype(), c.device()), 3, c.integer("gap"), x.size(3));
+    Tensor part = slice(full(wider, NAN, c.dtype(), c.device()), 3, c.integer("gap"), x.size(3));
     part.assign(x);
     return part;
   };
