@@ -103,7 +103,8 @@ void train_and_score(const Arguments& arguments, const Common& common, const Rec
     folder = RunFolder::create(prompt_run, arguments.out, recipe.yaml(), to_yaml(settings));
   }
   Json result = Json::object({{"parameters", params.trainable_count()}});
-  if (folder->finished()) {
+  const bool finished = folder->finished();
+  if (finished) {
     say("{} has already finished; scoring its model", folder->path().string());
     params.load(ModelFile::load(folder->model()).weights, "prompt");
   } else if (recipe.learns()) {
@@ -112,8 +113,7 @@ void train_and_score(const Arguments& arguments, const Common& common, const Rec
     result.set("steps", effort.steps).set("resumed_step", effort.resumed_step);
     result.set("train_images_per_second", effort.pictures_a_second);
   }
-  const bool is_new = !folder->finished();
-  if (is_new && ranks::is_leader()) {
+  if (!finished && ranks::is_leader()) {
     ModelFile{.recipe = recipe,
               .clip = clip.id,
               .clip_hash = clip.hash,
@@ -128,7 +128,7 @@ void train_and_score(const Arguments& arguments, const Common& common, const Rec
   const std::string text = describe(data.name, accuracies(model, sets), result);
   result.set("test_images_per_second", data.test.size() / (now() - started));
   result.set("peak_memory_mib", device.runtime().memory_use().peak >> 20);
-  if (is_new) folder->finish(result);
+  if (!finished) folder->finish(result);
   common.print(result, text);
 }
 
