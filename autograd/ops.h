@@ -30,6 +30,17 @@ Tensor concat(const std::vector<Tensor>& parts, int axis);
 /// zeros. So does one past the end on a GPU; on the CPU that is an error.
 Tensor gather(const Tensor& table, const Tensor& rows);
 
+/// Some of a batch's samples, each at most once.
+struct Subset {
+  Subset(const std::vector<int32_t>& samples, int64_t batch, Device device);
+  Tensor samples;  // i32 [n]: where each lies in the batch. -1 stands for a sample of zeros
+  Tensor places;   // i32 [batch]: where each sample of the batch lies in the subset, or -1
+};
+/// Those samples of x [batch, ...].
+Tensor take(const Tensor& x, const Subset& subset);
+/// x, with `scale` times `part` [n, ...] added to those samples.
+Tensor add_to(const Tensor& x, const Subset& subset, const Tensor& part, double scale = 1);
+
 // Element-wise (ops/elementwise.cpp). Arguments broadcast. The result has the wider real type of
 // the tensors; u8 and i32 count as f32.
 

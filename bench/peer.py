@@ -165,9 +165,17 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
     seconds_for(5 if runner.on_gpu else 2)
     # A GPU's steps overlap with their launches, so they are timed together.
     runs = [options.steps] if runner.on_gpu else [1] * options.steps
-    return {
-        "images_per_second": count / statistics.median(map(seconds_for, runs))
-    } | runner.describe()
+
+    def measure() -> dict[str, Any]:
+        rate = count / statistics.median(map(seconds_for, runs))
+        return {"images_per_second": rate} | runner.describe()
+
+    if options.on_request:
+        print("ready", flush=True)
+        for _ in sys.stdin:
+            print(json.dumps(measure()), flush=True)
+        sys.exit()
+    return measure()
 
 
 def train(options: argparse.Namespace) -> dict[str, Any]:
@@ -228,6 +236,9 @@ def main() -> None:
     sub.add_argument("--mode", choices=["train", "infer"], default="train")
     sub.add_argument("--batch", type=int)
     sub.add_argument("--steps", type=int, default=5)
+    sub.add_argument(
+        "--on-request", action="store_true", help="warm up, then time once for each line of input"
+    )
     sub.add_argument("--image-size", type=int)
     sub.add_argument("--fusion", choices=["ensemble", "heuristic", "attention"], default="ensemble")
     sub = command("train", train)

@@ -17,11 +17,13 @@ class CudaBackend final : public Backend {
   void map(const Map& args) override;
   void iota(const View& out) override;
   void random(const RandomFill& args) override;
-  void gather(const View& table, const View& rows, const View& out) override;
-  void gather_grad(const View& dy, const View& rows, const View& dtable) override;
+  void update(const Update& args) override;
+
+  // kernels/gather.cu
+  void gather(const Gather& args) override;
+  void gather_grad(const View& dy, const View& rows, const Target& dtable) override;
   void pool(const View& x, Pooling kind, int size, const View& y) override;
   void pool_grad(const View& x, const View& dy, Pooling kind, int size, const Target& dx) override;
-  void update(const Update& args) override;
 
   // kernels/reduce.cu
   void sum(const View& x, bool squares, double scale, const Target& out) override;

@@ -31,6 +31,12 @@ void give_back(void* memory, size_t /*bytes*/) {
   cudaFree(memory);
 }
 
+void* take_pinned(size_t bytes) {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "pinning host memory");
+  return memory;
+}
+
 }  // namespace
 
 cudaStream_t stream() { return runtime().stream(); }
@@ -55,7 +61,11 @@ Scratch::Scratch(DType type, const Shape& sizes)
 Scratch::~Scratch() { runtime().release(data); }
 
 CudaRuntime::CudaRuntime(std::string card)
-    : tuner(card), card_(std::move(card)), cache_(take, give_back, smallest_segment) {
+    : tuner(card),
+      card_(std::move(card)),
+      cache_(take, give_back, smallest_segment),
+      pinned_(
+          take_pinned, [](void*, size_t) {}, smallest_segment) {
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
   check(cudaStreamCreateWithFlags(&copy_stream_, cudaStreamNonBlocking), "starting");
   check(cudaEventCreateWithFlags(&caught_up_, cudaEventDisableTiming), "starting");
@@ -127,7 +137,7 @@ CudaRuntime::Stage& CudaRuntime::next_stage() {
   }
   if (!stage.landing) stage.landing = take(stage_bytes);
   if (!stage.landing) out_of_memory(stage_bytes);
-  check(cudaHostAlloc(&stage.pinned, stage_bytes, cudaHostAllocDefault), "pinning host memory");
+  stage.pinned = take_pinned(stage_bytes);
   check(cudaEventCreateWithFlags(&stage.landed, cudaEventDisableTiming), "uploading");
   check(cudaEventCreateWithFlags(&stage.emptied, cudaEventDisableTiming), "uploading");
   return stage;
@@ -152,11 +162,21 @@ void CudaRuntime::upload(const void* host, void* device, size_t bytes) {
   }
 }
 
-void CudaRuntime::download(const void* device, void* host, size_t bytes) {
+// The pinned memory may be dropped unread: a later copy into it comes later in the same stream.
+std::function<void()> CudaRuntime::download(const void* device, void* host, size_t bytes) {
   refuse_during_capture("read values back");
-  if (nccl_) synchronize();  // the copy would wait with no time limit
-  check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_), "reading values");
-  synchronize();
+  const std::shared_ptr<void> pinned(pinned_.allocate(bytes),
+                                     [this](void* memory) { pinned_.release(memory); });
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "reading values");
+  const std::shared_ptr<CUevent_st> arrived(event, cudaEventDestroy);
+  check(cudaMemcpyAsync(pinned.get(), device, bytes, cudaMemcpyDeviceToHost, stream_),
+        "reading values");
+  check(cudaEventRecord(event, stream_), "reading values");
+  return [=, this] {
+    wait_for(arrived.get());
+    memcpy(host, pinned.get(), bytes);
+  };
 }
 
 void CudaRuntime::synchronize() {

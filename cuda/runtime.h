@@ -24,7 +24,7 @@ class CudaRuntime final : public Runtime {
   void release(void* memory) noexcept override;
   MemoryUse memory_use() const override;
   void upload(const void* host, void* device, size_t bytes) override;
-  void download(const void* device, void* host, size_t bytes) override;
+  std::function<void()> download(const void* device, void* host, size_t bytes) override;
   void synchronize() override;
   std::unique_ptr<Graph> capture(Callback<> body) override;
   void begin_sum(const View& values) override;
@@ -64,7 +64,7 @@ class CudaRuntime final : public Runtime {
   std::string card_;
   cudaStream_t stream_ = nullptr, copy_stream_ = nullptr;
   mutable std::recursive_mutex mutex_;  // any thread may drop a tensor
-  CachingAllocator cache_;
+  CachingAllocator cache_, pinned_;
   std::map<void*, size_t> uncached_;
   std::list<Recording> recordings_;
   Recording* recording_ = nullptr;

@@ -1,5 +1,7 @@
 #include "nn/layers.h"
 
+#include "tensor/capture.h"
+
 namespace ppap {
 namespace {
 
@@ -77,6 +79,28 @@ Tensor dropout(const Scope& scope, const Tensor& x, double rate) {
 
 Tensor drop_path_scale(const Scope& scope, int64_t batch, double rate) {
   return scope.training() && rate != 0 ? survivors(scope, "drop_path", {batch}, rate) : Tensor();
+}
+
+Tensor residual_branch(const Scope& scope, const Tensor& x, double drop_rate,
+                       const std::function<Tensor(const Tensor&, const Epilogue&)>& branch) {
+  const int64_t batch = x.size(0);
+  // Below these, a GPU loses more by launching kernels one by one than it saves.
+  const bool worth_a_graph = drop_rate >= 0.1 && x.size() >= 1 << 22;
+  if (scope.training() && drop_rate > 0 && drop_rate < 1 && batch > 1 && may_vary(worth_a_graph)) {
+    const Tensor survives = less(drop_rate, scope.host_uniform_noise("drop_path", {batch}));
+    std::vector<int32_t> samples;
+    for (int sample = 0; const float yes : survives.values()) {
+      if (yes > 0) samples.push_back(sample);
+      ++sample;
+    }
+    // The branch always runs, since ranks need every weight to get a gradient in every step.
+    if (samples.empty()) samples = {-1};
+    if (std::ssize(samples) < batch) {
+      const Subset subset(samples, batch, x.device());
+      return add_to(x, subset, branch(take(x, subset), {}), 1 / (1 - drop_rate));
+    }
+  }
+  return branch(x, {.sample_scale = drop_path_scale(scope, batch, drop_rate), .residual = x});
 }
 
 Tensor sample_gaussian(const Scope& scope, const Tensor& mean, const Tensor& log_variance) {

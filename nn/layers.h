@@ -82,6 +82,11 @@ Tensor dropout(const Scope& scope, const Tensor& x, double rate);
 /// Epilogue::sample_scale. Absent if nothing is dropped.
 Tensor drop_path_scale(const Scope& scope, int64_t batch, double rate);
 
+/// x + drop_path(branch(x)). The branch must treat samples apart, and end with the epilogue that it
+/// is given. Where that saves time, it is run on the surviving samples alone.
+Tensor residual_branch(const Scope& scope, const Tensor& x, double drop_rate,
+                       const std::function<Tensor(const Tensor&, const Epilogue&)>& branch);
+
 /// mean + exp(log_variance / 2) * `normal_noise("noise")`, which gradients pass through.
 /// The two broadcast, and the first axis of the result is the batch.
 Tensor sample_gaussian(const Scope& scope, const Tensor& mean, const Tensor& log_variance);

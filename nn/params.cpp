@@ -63,7 +63,11 @@ bool is_under(const std::string& name, const std::string& prefix) {
 }
 
 Params::Params(Device device, DType dtype, uint64_t seed)
-    : device_(device), dtype_(dtype), seed_(seed), step_(zeros({1}, DType::i64, device)) {
+    : device_(device),
+      dtype_(dtype),
+      seed_(seed),
+      step_(zeros({1}, DType::i64, device)),
+      host_step_(zeros({1}, DType::i64)) {
   require(is_real(dtype), "a model computes in f32, bf16 or f64, not {}", name_of(dtype));
 }
 
@@ -139,7 +143,10 @@ std::vector<std::string> Params::load(const Source& source, const std::string& p
   return unused;
 }
 
-void Params::set_step(int64_t step) { step_.assign(tensor_of(std::vector{step})); }
+void Params::set_step(int64_t step) {
+  host_step_ = tensor_of(std::vector{step});
+  step_.assign(host_step_);
+}
 
 Scope Scope::operator/(const std::string& child) const {
   Scope scope = *this;
@@ -210,25 +217,30 @@ Tensor Scope::buffer(const std::string& name, const Shape& shape, const Init& in
   return make(name, shape, init, Role::buffer);
 }
 
-Tensor Scope::noise(const std::string& child, const Shape& shape, RandomFill::Kind kind) const {
+Tensor Scope::noise(const std::string& child, const Shape& shape, RandomFill::Kind kind,
+                    Device where) const {
   const std::string name = (*this / child).path_;
   require(shape.rank() >= 1 && shape.product() > 0, "noise '{}' needs a batch axis, got {}", name,
           shape);
   const int64_t first = params_->first_sample;
   if (const auto fixed = params_->fixed_noise.find(name); fixed != params_->fixed_noise.end()) {
-    return reshape(dense(slice(fixed->second, 0, first, shape[0]), wide(dtype()), device()), shape);
+    return reshape(dense(slice(fixed->second, 0, first, shape[0]), wide(dtype()), where), shape);
   }
-  Tensor out = empty(shape, wide(dtype()), device());
-  out.backend().random({kind, params_->seed_, stream_of(name), first, params_->step_,
+  Tensor out = empty(shape, wide(dtype()), where);
+  out.backend().random({kind, params_->seed_, stream_of(name), first,
+                        where.is_cpu() ? params_->host_step_ : params_->step_,
                         out.view().reshaped({shape[0], -1})});
   return out;
 }
 
 Tensor Scope::uniform_noise(const std::string& name, const Shape& shape) const {
-  return noise(name, shape, RandomFill::Kind::uniform);
+  return noise(name, shape, RandomFill::Kind::uniform, device());
 }
 Tensor Scope::normal_noise(const std::string& name, const Shape& shape) const {
-  return noise(name, shape, RandomFill::Kind::normal);
+  return noise(name, shape, RandomFill::Kind::normal, device());
+}
+Tensor Scope::host_uniform_noise(const std::string& name, const Shape& shape) const {
+  return noise(name, shape, RandomFill::Kind::uniform, Device::cpu());
 }
 
 }  // namespace ppap

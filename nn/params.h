@@ -86,7 +86,7 @@ class Params {
   Device device_;
   DType dtype_;
   uint64_t seed_;
-  Tensor step_;
+  Tensor step_, host_step_;
   std::deque<Parameter> parameters_;
   std::map<std::string, Parameter*> by_name_;
 };
@@ -125,11 +125,14 @@ class Scope {
   /// Wide noise for this step. The first axis of `shape` is the batch.
   Tensor uniform_noise(const std::string& name, const Shape& shape) const;
   Tensor normal_noise(const std::string& name, const Shape& shape) const;
+  /// uniform_noise's values, drawn on the CPU without waiting for the device.
+  Tensor host_uniform_noise(const std::string& name, const Shape& shape) const;
 
  private:
   enum class Role : uint8_t { weight, filter, parameter, buffer };
   Tensor make(const std::string& child, const Shape& shape, const Init& init, Role role) const;
-  Tensor noise(const std::string& child, const Shape& shape, RandomFill::Kind kind) const;
+  Tensor noise(const std::string& child, const Shape& shape, RandomFill::Kind kind,
+               Device where) const;
 
   Params* params_;
   std::string path_;

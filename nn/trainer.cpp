@@ -104,8 +104,12 @@ TensorMap Trainer::step(const TensorMap& batch, double rate, int64_t samples) {
   StepFunction& captured = captured_[samples];
   const bool is_new = !captured;
   if (is_new) {
-    captured =
-        capture(params_.device(), [this, samples](const TensorMap& b) { return run(b, samples); });
+    captured = capture(params_.device(), [this, samples, first = true](const TensorMap& b) mutable {
+      TensorMap results = run(b, samples);
+      // NCCL needs every rank to replay a graph, or none.
+      if (std::exchange(first, false)) may_vary(ranks::any(stays_eager()));
+      return results;
+    });
   }
   unread_.push_back(captured(is_whole ? rows_of(batch, own) : batch));
   if (Runtime& runtime = params_.device().runtime(); is_new && sharing_) {

@@ -51,13 +51,15 @@ TransformerBlock::TransformerBlock(const Scope& scope, const TransformerConfig& 
       mlp(scope / "mlp", config.width, config.activation, {.init = config.init}) {}
 
 Tensor TransformerBlock::operator()(const Tensor& input) const {
-  const auto joining = [this](const Tensor& x, const char* branch) {
-    return Epilogue{.sample_scale = drop_path_scale(scope / branch, x.size(0), drop_path),
-                    .residual = x};
+  const auto attend = [this](const Tensor& x, const Epilogue& epilogue) {
+    return attention(attention_norm(x), causal, epilogue);
   };
-  const auto block = [this, joining](const Tensor& x) {
-    const Tensor attended = attention(attention_norm(x), causal, joining(x, "attn"));
-    return mlp(mlp_norm(attended), joining(attended, "mlp"));
+  const auto transform = [this](const Tensor& x, const Epilogue& epilogue) {
+    return mlp(mlp_norm(x), epilogue);
+  };
+  const auto block = [=, this](const Tensor& x) {
+    const Tensor attended = residual_branch(scope / "attn", x, drop_path, attend);
+    return residual_branch(scope / "mlp", attended, drop_path, transform);
   };
   const Tensor x = contiguous(cast(input, scope.dtype()));
   return recomputed ? recompute(block, x) : block(x);

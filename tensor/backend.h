@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -60,6 +61,13 @@ struct EpilogueGrad {
   View preactivation, row_scale;  // optional
   View dz;                        // optional; may be dy itself
   Target dbias;                   // wide, optional
+};
+
+/// out [n, C] = scale * table [R, C] at rows i32 [n] + addend. A row outside [0, R) reads as zeros.
+struct Gather {
+  View table, rows, out;
+  double scale = 1;
+  View addend;  // like out, and may be out itself; optional
 };
 
 /// Cross-correlation of x [B, H, W, Cin] with filters [Cout, kh, kw, Cin], zero-padded.
@@ -163,8 +171,10 @@ class Runtime {
   virtual MemoryUse memory_use() const = 0;
   /// In order with the kernels. `host` may be reused on return. Throws during capture.
   virtual void upload(const void* host, void* device, size_t bytes) = 0;
-  /// Waits for earlier kernels. Throws during capture.
-  virtual void download(const void* device, void* host, size_t bytes) = 0;
+  /// Starts to read, in order with the kernels. Calling the result waits for the earlier kernels
+  /// alone, and fills `host`. Throws during capture.
+  [[nodiscard]] virtual std::function<void()> download(const void* device, void* host,
+                                                       size_t bytes) = 0;
   virtual void synchronize() = 0;
 
   /// Records, without running them, the kernels that `body` calls. It has run eagerly on the same
@@ -200,10 +210,9 @@ class Backend {
   /// beyond the map's edge.
   virtual void peaks(const View& x, const View& positions, const View& windows) = 0;
 
-  /// out [n, C] = table [R, C] at rows i32 [n]; a row outside [0, R) reads as zeros.
-  virtual void gather(const View& table, const View& rows, const View& out) = 0;
-  /// dtable[rows[i]] += dy[i], in the order of i. dtable is T or wide.
-  virtual void gather_grad(const View& dy, const View& rows, const View& dtable) = 0;
+  virtual void gather(const Gather& args) = 0;
+  /// dtable[r] = the sum of dy[i] where rows[i] is r, in the order of i. dtable is T or wide.
+  virtual void gather_grad(const View& dy, const View& rows, const Target& dtable) = 0;
 
   virtual void matmul(const Matmul& args) = 0;
   virtual void epilogue_grad(const EpilogueGrad& args) = 0;

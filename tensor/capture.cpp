@@ -1,5 +1,7 @@
 #include "tensor/capture.h"
 
+#include <utility>
+
 #include "tensor/backend.h"
 
 namespace ppap {
@@ -9,14 +11,30 @@ namespace {
 struct Recording {
   std::unique_ptr<Graph> graph;  // first, so that it outlives the results that it owns
   TensorMap inputs, results;
-  bool warm = false;
+  bool warm = false, varies = false;
 };
 
 bool graphs_allowed = true;
+thread_local Recording* running = nullptr;
+
+TensorMap run(const StepFunction& step, Recording& recording) {
+  struct Restore {
+    Recording* outer;
+    ~Restore() { running = outer; }
+  } const restore{std::exchange(running, &recording)};
+  return step(recording.inputs);
+}
 
 }  // namespace
 
 void allow_graphs(bool allowed) { graphs_allowed = allowed; }
+
+bool may_vary(bool worth_a_graph) {
+  if (running && worth_a_graph) running->varies = true;
+  return !running || worth_a_graph;
+}
+
+bool stays_eager() { return running && running->varies; }
 
 StepFunction capture(Device device, StepFunction step) {
   auto recordings = std::make_shared<std::map<std::string, Recording>>();
@@ -36,12 +54,11 @@ StepFunction capture(Device device, StepFunction step) {
       if (!fixed) fixed = empty(input.shape(), input.dtype(), device);
       fixed.assign(input);
     }
-    if (graphs_allowed && recording.warm && !recording.graph) {
-      recording.graph =
-          device.runtime().capture([&] { recording.results = step(recording.inputs); });
+    if (graphs_allowed && recording.warm && !recording.varies && !recording.graph) {
+      recording.graph = device.runtime().capture([&] { recording.results = run(step, recording); });
     }
     if (recording.graph) recording.graph->replay();
-    TensorMap results = recording.graph ? recording.results : step(recording.inputs);
+    TensorMap results = recording.graph ? recording.results : run(step, recording);
     recording.warm = true;
     for (auto& [name, result] : results) result = copy_of(result);
     return results;

@@ -17,6 +17,13 @@ using StepFunction = std::function<TensorMap(const TensorMap&)>;
 /// memory. On the CPU, `step` is just called.
 StepFunction capture(Device device, StepFunction step);
 
+/// May the caller choose its kernels anew in each step, and upload values? Always, outside a step
+/// that `capture` wraps on a GPU. Inside one, only if the gain is `worth_a_graph`, as the step then
+/// stays eager. That must depend on shapes alone.
+bool may_vary(bool worth_a_graph);
+/// True if the running step has given up its graph in that way.
+bool stays_eager();
+
 /// With false, steps that have no graph yet stay eager: for profiling and debugging.
 void allow_graphs(bool allowed);
 

@@ -90,11 +90,7 @@ void Tensor::assign(const Tensor& from) const {
     return assign(copy_of(from, from.dtype(), Device::cpu()));
   }
   // Transfers move dense bytes; the host converts the type.
-  if (device().is_cpu()) {
-    const Tensor sent = dense(from), received = empty(from.shape(), from.dtype());
-    from.device().runtime().download(sent.view().data, received.view().data, sent.bytes());
-    return assign(received);
-  }
+  if (device().is_cpu()) return assign(fetch(from)());
   const Tensor sent = dense(from.detach(source), dtype(), Device::cpu());
   const Tensor received = is_dense() ? detach() : empty_like(*this);
   device().runtime().upload(sent.view().data, received.view().data, sent.bytes());
@@ -134,6 +130,13 @@ Tensor copy_of(const Tensor& x, DType dtype, Device device) {
   Tensor copy = empty(x.shape(), dtype, device);
   copy.assign(x);
   return copy;
+}
+
+std::function<Tensor()> fetch(const Tensor& x) {
+  const Tensor sent = dense(x), received = empty(x.shape(), x.dtype());
+  const auto wait =
+      x.device().runtime().download(sent.view().data, received.view().data, x.bytes());
+  return [wait, received] { return wait(), received; };
 }
 
 Tensor dense(const Tensor& x, DType dtype, Device device) {

@@ -4,6 +4,7 @@
 // arithmetic are in autograd/ops.h.
 #pragma once
 
+#include <functional>
 #include <iosfwd>
 #include <map>
 #include <memory>
@@ -149,6 +150,10 @@ inline Tensor copy_of(const Tensor& x) { return copy_of(x, x.dtype(), x.device()
 /// The values, dense and with no history; copied only if they have to be.
 Tensor dense(const Tensor& x, DType dtype, Device device);
 inline Tensor dense(const Tensor& x) { return dense(x, x.dtype(), x.device()); }
+
+/// Starts to copy x to the CPU. The result waits for that and gives the copy, while kernels that
+/// were queued meanwhile run on.
+std::function<Tensor()> fetch(const Tensor& x);
 
 /// A tensor of row-major `values`; one axis unless a shape is given.
 template <class T>

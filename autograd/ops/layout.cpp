@@ -1,4 +1,4 @@
-// Ops that move or relabel elements, and compute nothing.
+// Ops that move or relabel elements.
 #include "autograd/ops/checks.h"
 
 namespace ppap {
@@ -6,6 +6,29 @@ namespace {
 
 /// For results that hold x's values in x's shape, or stretched from it.
 void pass_through(const Tensor& dy, Grads& dx) { dx[0].add(dy); }
+
+View as_rows(const View& x) { return x ? x.reshaped({x.shape[0], -1}) : x; }
+
+/// scale * x[rows] + addend. No row is read twice, so the gradient is a gather by `inverse`.
+Tensor move_rows(const char* op, const Tensor& x, const Tensor& rows, const Tensor& inverse,
+                 double scale = 1, const Tensor& addend = {}) {
+  check_real(op, x, 1, {&addend});
+  require(x.size(0) == inverse.size() && x.device() == rows.device(),
+          "{}: needs {} samples on {}, got {}", op, inverse.size(), rows.device().str(),
+          x.describe());
+  const Tensor y = empty(x.shape().with(0, rows.size()), x.dtype(), x.device());
+  if (addend) check_shape(op, "the batch", addend, y.shape());
+  y.backend().gather(
+      {as_rows(dense(x)), rows, as_rows(y), scale, addend ? as_rows(dense(addend)) : View()});
+  return record(op, y, {x, addend}, [inverse, scale](const Tensor& dy, Grads& dx) {
+    write_as(dy, dx[0], [&](const Target& to) {
+      if (!to) return;
+      dy.backend().gather(
+          {as_rows(dense(dy)), inverse, as_rows(to), scale, to.add ? as_rows(to) : View()});
+    });
+    dx[1].add(dy);
+  });
+}
 
 }  // namespace
 
@@ -111,19 +134,36 @@ Tensor gather(const Tensor& table, const Tensor& rows) {
   Shape shape = rows.shape();
   for (const int64_t size : table.shape().without(0)) shape.push_back(size);
   const Tensor y = empty(shape, table.dtype(), table.device());
-  y.backend().gather(dense(table).view().reshaped({count, -1}), flat,
-                     y.view().reshaped({flat.size(), -1}));
-  return record("gather", y, {table, flat},
-                [flat, count, whole = table.shape()](const Tensor& dy, Grads& dx) {
-                  // A row may be read thousands of times, and a bf16 sum stops growing after a few
-                  // hundred.
-                  const Tensor sums =
-                      dy.dtype() == DType::bf16 ? zeros(whole, DType::f32, dy.device()) : Tensor();
-                  dy.backend().gather_grad(
-                      dense(dy).view().reshaped({flat.size(), -1}), flat,
-                      (sums ? sums.view() : dx[0].zeroed_target()).reshaped({count, -1}));
-                  if (sums) dx[0].add(sums);
-                });
+  y.backend().gather({as_rows(dense(table)), flat, y.view().reshaped({flat.size(), -1})});
+  return record("gather", y, {table, flat}, [flat, count](const Tensor& dy, Grads& dx) {
+    dy.backend().gather_grad(dense(dy).view().reshaped({flat.size(), -1}), flat,
+                             reshaped(dx[0].target(), {count, -1}));
+  });
+}
+
+Subset::Subset(const std::vector<int32_t>& chosen, int64_t batch, Device device) {
+  require(!chosen.empty(), "subset: needs at least one sample");
+  std::vector<int32_t> both(batch, -1);
+  for (int place = 0; place < std::ssize(chosen); ++place) {
+    const int32_t sample = chosen[place];
+    if (sample == -1) continue;
+    require(sample >= 0 && sample < batch && both[sample] < 0,
+            "subset: sample {} is named twice, or is not in a batch of {}", sample, batch);
+    both[sample] = place;
+  }
+  both.insert(both.end(), chosen.begin(), chosen.end());
+  const Tensor uploaded = tensor_of(both, {-1}, device);
+  places = slice(uploaded, 0, 0, batch);
+  samples = slice(uploaded, 0, batch, std::ssize(chosen));
+}
+
+Tensor take(const Tensor& x, const Subset& subset) {
+  return move_rows("take", x, subset.samples, subset.places);
+}
+
+Tensor add_to(const Tensor& x, const Subset& subset, const Tensor& part, double scale) {
+  check_real("add_to", x, 1);
+  return move_rows("add_to", cast(part, x.dtype()), subset.places, subset.samples, scale, x);
 }
 
 }  // namespace ppap

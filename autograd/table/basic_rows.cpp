@@ -4,6 +4,11 @@
 namespace ppap::table {
 namespace {
 
+Subset subset_of(const Case& c) {
+  const Shape& samples = c.list("samples");
+  return {{samples.begin(), samples.end()}, c["x"].size(0), c.device()};
+}
+
 Row unary(const char* name, Tensor (*op)(const Tensor&)) {
   return {.name = name,
           .op = [op](const Case& c) { return op(c["x"]); },
@@ -116,6 +121,17 @@ std::vector<Row> layout_rows() {
        .rejects = {{"table=[3,2] rows=[1]:below=1:shift=3", "gather: row 3 is past the end"},
                    {"table=[3,2] rows=[2]", "gather: needs i32 rows"}},
        .bench = {"table=[2048,512] rows=[2048]:below=2048"}},
+      {.name = "take",
+       .op = [](const Case& c) { return take(c["x"], subset_of(c)); },
+       .cases = {"x=[5,3,8] samples=(3,0,4)", "x=[3,67] samples=(1,-1)", "x=[2] samples=(-1)"},
+       .rejects = {{"x=[3,2] samples=(1,1)", "subset: sample 1 is named twice"},
+                   {"x=[3,2] samples=(3)", "is not in a batch of 3"}}},
+      {.name = "add_to",
+       .op = [](const Case& c) { return add_to(c["x"], subset_of(c), c["part"], 1.25); },
+       .cases = {"x=[5,3,8] part=[3,3,8] samples=(3,0,4)", "x=[3,67] part=[2,67] samples=(1,-1)",
+                 "x=[2,4104] part=[1,4104]:wide samples=(1)"},
+       .rejects = {{"x=[3,2] part=[2,2] samples=(1)", "add_to: needs 1 samples"},
+                   {"x=[3,2] part=[1,3] samples=(1)", "the batch must have shape [3, 3]"}}},
       {.name = "recompute",
        .op =
            [](const Case& c) {

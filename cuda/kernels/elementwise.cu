@@ -1,4 +1,4 @@
-// Kernels in which each thread works alone: copies, maps, noise, gathers, pooling, the optimiser.
+// Kernels in which each thread works alone: copies, maps, noise and the optimiser.
 #include <cuda_fp16.h>
 
 #include "cuda/kernels/common.cuh"
@@ -143,30 +143,6 @@ void map_packs(const Map& args, const Walk<4>& walk) {
   });
 }
 
-/// Squares of side `size` in x [B, H, W, C], one for each element of the pooled result.
-struct Squares {
-  Squares(const Shape& x, int size) : size(size), across(x[2] / size), channels(x[3]) {}
-
-  /// Where element `k` of the square of pooled element `i` lies in x.
-  PPAP_DEVICE int64_t member(int64_t i, int k) const {
-    const int64_t pixel = i / channels, row = pixel / across * size + k / size;
-    return ((row * across + pixel % across) * size + k % size) * channels + i % channels;
-  }
-  /// The first maximum. NaN beats any number.
-  PPAP_DEVICE int largest(const Reals& x, int64_t i) const {
-    int best = 0;
-    float most = x[member(i, 0)];
-    for (int k = 1; k < size * size; ++k) {
-      const float value = x[member(i, k)];
-      if (!(value <= most) && most == most) best = k, most = value;
-    }
-    return best;
-  }
-
-  int size;
-  int64_t across, channels;
-};
-
 struct FlatState {
   const float* gradients;
   float *first, *second;
@@ -244,68 +220,6 @@ void CudaBackend::random(const RandomFill& args) {
       const int64_t column = 4 * group + 2 * pair;
       if (column < width) out.put(row * width + column, a);
       if (column + 1 < width) out.put(row * width + column + 1, b);
-    }
-  });
-}
-
-void CudaBackend::gather(const View& table_view, const View& rows_view, const View& out_view) {
-  const Marker marker;
-  const Reals table = table_view, out = out_view;
-  const int32_t* rows = rows_view.as<int32_t>();
-  const int64_t height = table_view.shape[0], width = table_view.shape[1];
-  for_each(out_view.size(), [=] __device__(int64_t i) {
-    const int64_t row = rows[i / width];
-    out.put(i, row >= 0 && row < height ? table[row * width + i % width] : 0);
-  });
-}
-
-// Each element of the table belongs to one thread, which reads the whole list in order.
-void CudaBackend::gather_grad(const View& dy_view, const View& rows_view, const View& dtable) {
-  const Marker marker;
-  if (dtable.dtype == DType::bf16) {  // a row that is named often must not round each time
-    const Scratch sums(DType::f32, dtable.shape);
-    copy(dtable, sums);
-    gather_grad(dy_view, rows_view, sums);
-    return copy(sums, dtable);
-  }
-  const Reals dy = dy_view, table = Target(dtable, true);
-  const int32_t* rows = rows_view.as<int32_t>();
-  const int64_t count = rows_view.size(), height = dtable.shape[0], width = dtable.shape[1];
-  int owners = 1;  // of each column
-  while (owners < 64 && owners < height) owners *= 2;
-  for_each(owners * width, [=] __device__(int64_t thread) {
-    const int owner = thread / width;
-    const int64_t column = thread % width;
-    for (int64_t i = 0; i < count; ++i) {
-      const int32_t row = rows[i];
-      if ((row & (owners - 1)) != owner || row < 0 || row >= height) continue;
-      table.put(row * width + column, dy[i * width + column]);
-    }
-  });
-}
-
-void CudaBackend::pool(const View& x_view, Pooling kind, int size, const View& y_view) {
-  const Marker marker;
-  const Reals x = x_view, y = y_view;
-  const Squares squares(x_view.shape, size);
-  for_each(y_view.size(), [=] __device__(int64_t i) {
-    if (kind == Pooling::maximum) return y.put(i, x[squares.member(i, squares.largest(x, i))]);
-    float sum = 0;
-    for (int k = 0; k < size * size; ++k) sum += x[squares.member(i, k)];
-    y.put(i, sum / (size * size));
-  });
-}
-
-void CudaBackend::pool_grad(const View& x_view, const View& dy_view, Pooling kind, int size,
-                            const Target& dx_view) {
-  const Marker marker;
-  const Reals x = x_view, dy = dy_view, dx = dx_view;
-  const Squares squares(dx_view.shape, size);
-  for_each(dy_view.size(), [=] __device__(int64_t i) {
-    const int only = kind == Pooling::maximum ? squares.largest(x, i) : -1;
-    const float share = only < 0 ? dy[i] / (size * size) : dy[i];
-    for (int k = 0; k < size * size; ++k) {
-      dx.put(squares.member(i, k), only < 0 || k == only ? share : 0);
     }
   });
 }

@@ -61,7 +61,7 @@ std::vector<std::string> misread_instructions() {
   Findings all[warp_size];
   const Scratch source(DType::bf16, {256}), findings(DType::u8, {sizeof all});
   probe(source.as<Bf16>(), findings.as<Findings>());
-  runtime().download(findings.data, all, sizeof all);
+  runtime().download(findings.data, all, sizeof all)();
 
   std::vector<std::string> wrong;
   const auto expect = [&](const char* name, bool holds) {

@@ -1,5 +1,7 @@
 #include "ppap/cli/workload.h"
 
+#include <utility>
+
 #include "nn/trainer.h"
 #include "ppap/pose/batches.h"
 #include "ppap/pose/model_file.h"
@@ -47,7 +49,10 @@ void run_inference(Params& params, const Clip& clip, const Recipe& recipe, bool 
   const Predictor predictor(network, normal(prompts, 3), skeleton, {.int8 = int8});
   const Tensor crops = random_batch(recipe.batch, skeleton.size(), network.crop()).at("images");
   const std::vector frames(recipe.batch, Frame{.side = 1});
-  measure({params, recipe.batch, [&] { predictor.poses(crops, frames); }});
+  // As in Predictor::predict, a batch is decoded while a GPU works on the next.
+  std::function<void()> end_batch = [] {};
+  measure({params, recipe.batch,
+           [&] { std::exchange(end_batch, predictor.begin_poses(crops, frames))(); }});
 }
 
 }  // namespace

@@ -61,6 +61,24 @@ Crops cut_crops(const PoseSet& set, std::span<const int> instances, const CropCo
   return crops;
 }
 
+std::vector<Pose> decode_poses(const Peaks& peaks, const CropConfig& crop,
+                               const std::vector<Frame>& frames) {
+  const int keypoints = peaks.positions.size(1);
+  const int32_t* positions = peaks.positions.data<int32_t>();
+  const Tensor windows = dense(peaks.windows, DType::f32, Device::cpu());
+  constexpr size_t window = kPeakWindow * kPeakWindow;
+
+  std::vector<Pose> poses(frames.size());
+  parallel_for(std::ssize(frames), [&](int64_t animal) {
+    for (size_t i = animal * keypoints; i < (animal + 1) * keypoints; ++i) {
+      poses[animal].push_back(
+          crop.decode(positions[i] % crop.heatmap_size, positions[i] / crop.heatmap_size,
+                      {windows.data<float>() + i * window, window}, frames[animal]));
+    }
+  });
+  return poses;
+}
+
 }  // namespace
 
 Predictor::Predictor(const Network& network, const Tensor& encodings, const Skeleton& skeleton,
@@ -107,23 +125,13 @@ Tensor Predictor::score_maps(const Tensor& crops) const {
   return maps ? widen(maps) : maps;
 }
 
-std::vector<Pose> Predictor::poses(const Tensor& crops, const std::vector<Frame>& frames) const {
+std::function<std::vector<Pose>()> Predictor::begin_poses(const Tensor& crops,
+                                                          std::vector<Frame> frames) const {
   const TensorMap peaks = find_peaks_({{"images", inputs(crops)}});
-  const std::vector<int32_t> positions = peaks.at("positions").values<int32_t>();
-  const std::vector<float> windows = peaks.at("windows").values();
-  const CropConfig& crop = network_.crop();
-  const int keypoints = peaks.at("positions").size(1);
-  constexpr size_t window = kPeakWindow * kPeakWindow;
-
-  std::vector<Pose> poses(frames.size());
-  parallel_for(std::ssize(frames), [&](int64_t animal) {
-    for (size_t i = animal * keypoints; i < (animal + 1) * keypoints; ++i) {
-      poses[animal].push_back(
-          crop.decode(positions[i] % crop.heatmap_size, positions[i] / crop.heatmap_size,
-                      std::span(windows).subspan(i * window, window), frames[animal]));
-    }
-  });
-  return poses;
+  return [positions = fetch(peaks.at("positions")), windows = fetch(peaks.at("windows")),
+          crop = crop(), frames = std::move(frames)] {
+    return decode_poses({positions(), windows()}, crop, frames);
+  };
 }
 
 std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector<int>& instances,
@@ -138,6 +146,7 @@ std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector
   Progress progress("predict", count, "animals");
 
   std::vector<Prediction> predictions;
+  std::function<void()> end_batch = [] {};
   for (int64_t step = 0; step < steps; ++step) {
     const Crops crops = loader.next();
     for (const std::string& problem : crops.problems) {
@@ -147,13 +156,17 @@ std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector
     }
     if (crops.images) {
       if (network_.config().sample_at_test) network_.params().set_step(crops.instances[0]);
-      std::vector<Pose> found = poses(crops.images, crops.frames);
-      for (size_t i = 0; i < found.size(); ++i) {
-        predictions.push_back(prediction_for(set, crops.instances[i], std::move(found[i])));
-      }
+      const auto end = [&, begun = crops.instances,
+                        poses = begin_poses(crops.images, crops.frames)] {
+        for (int i = 0; Pose & pose : poses()) {
+          predictions.push_back(prediction_for(set, begun[i++], std::move(pose)));
+        }
+      };
+      std::exchange(end_batch, end)();
     }
     progress.update(std::min(count, (step + 1) * batch));
   }
+  end_batch();
   return predictions;
 }
 

@@ -25,7 +25,12 @@ class Predictor {
   /// Wide [B, N, N, K], after the flip test, for u8 crops [B, size, size, 3] on the CPU.
   Tensor heatmaps(const Tensor& crops) const;
   /// The pose in each of those crops, in the picture that its frame was cut from.
-  std::vector<Pose> poses(const Tensor& crops, const std::vector<Frame>& frames) const;
+  std::vector<Pose> poses(const Tensor& crops, const std::vector<Frame>& frames) const {
+    return begin_poses(crops, frames)();
+  }
+  /// The same in two halves. Begin the next batch before ending this one, and a GPU never waits.
+  std::function<std::vector<Pose>()> begin_poses(const Tensor& crops,
+                                                 std::vector<Frame> frames) const;
 
   /// Wide [B, G, G, K]: how like each prompt the crops' features are. Absent for the plain method.
   Tensor score_maps(const Tensor& crops) const;

@@ -17,8 +17,8 @@ class Kernels final : public Backend {
   // reduce.cpp
   void sum(const View& x, bool squares, double scale, const Target& out) override;
   void peaks(const View& x, const View& positions, const View& windows) override;
-  void gather(const View& table, const View& rows, const View& out) override;
-  void gather_grad(const View& dy, const View& rows, const View& dtable) override;
+  void gather(const Gather& args) override;
+  void gather_grad(const View& dy, const View& rows, const Target& dtable) override;
   void pool(const View& x, Pooling kind, int size, const View& y) override;
   void pool_grad(const View& x, const View& dy, Pooling kind, int size, const Target& dx) override;
   // matmul.cpp

@@ -151,21 +151,36 @@ void Kernels::peaks(const View& x, const View& positions, const View& windows) {
   });
 }
 
-void Kernels::gather(const View& table, const View& rows, const View& out) {
-  const int64_t bytes = table.shape[1] * size_of(table.dtype);
-  parallel_ranges(rows.size(), task_elements / table.shape[1], [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t row = rows.as<int32_t>()[i];
-      if (row >= 0 && row < table.shape[0]) {
-        __builtin_memcpy(out.as<char>() + i * bytes, table.as<char>() + row * bytes, bytes);
-      } else {
-        __builtin_memset(out.as<char>() + i * bytes, 0, bytes);
+void Kernels::gather(const Gather& args) {
+  const int64_t width = args.table.shape[1];
+  const Vec scale = static_cast<Real>(args.scale);
+  with_type(args.table.dtype, [&]<class T>(T) {
+    parallel_ranges(args.rows.size(), task_elements / width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = args.rows.as<int32_t>()[i];
+        const bool inside = row >= 0 && row < args.table.shape[0];
+        const T* from = inside ? args.table.as<T>() + row * width : nullptr;
+        const T* addend = args.addend ? args.addend.as<T>() + i * width : nullptr;
+        T* to = args.out.as<T>() + i * width;
+        if (!from && addend == to) continue;
+        for_lanes(width, [=](int64_t c, int n) PPAP_INLINED {
+          const Vec value = from ? load(from + c, n) * scale : Vec(0);
+          store(to + c, addend ? value + load(addend + c, n) : value, n);
+        });
       }
-    }
+    });
   });
 }
 
-void Kernels::gather_grad(const View& dy, const View& rows, const View& dtable) {
+void Kernels::gather_grad(const View& dy, const View& rows, const Target& dtable) {
+  // A row may be read thousands of times, and a bf16 sum stops growing after a few hundred.
+  if (dtable.dtype != real_dtype) {
+    const Temporary memory(dtable.size() * sizeof(Real));
+    const View sums = View::dense(memory.as<void>(), real_dtype, dtable.shape);
+    gather_grad(dy, rows, sums);
+    return map({.a = sums, .out = dtable});
+  }
+  if (!dtable.add) map({.out = dtable});
   const int64_t width = dtable.shape[1], count = rows.size();
   const auto add_columns = [&](const auto* from, auto* to, int64_t columns) {
     for (int64_t i = 0; i < count; ++i, from += width) {
@@ -179,9 +194,7 @@ void Kernels::gather_grad(const View& dy, const View& rows, const View& dtable) 
   // Threads share out the columns, since two entries may name one row.
   parallel_ranges(width, round_up(task_elements / count + 1, 64), [&](int64_t begin, int64_t end) {
     with_type(dy.dtype, [&]<class T>(T) {
-      with_type(dtable.dtype, [&]<class Out>(Out) {
-        add_columns(dy.as<T>() + begin, dtable.as<Out>() + begin, end - begin);
-      });
+      add_columns(dy.as<T>() + begin, dtable.as<Real>() + begin, end - begin);
     });
   });
 }

@@ -103,8 +103,9 @@ class CpuRuntime final : public Runtime {
   void upload(const void* host, void* device, size_t bytes) override {
     std::memcpy(device, host, bytes);
   }
-  void download(const void* device, void* host, size_t bytes) override {
+  std::function<void()> download(const void* device, void* host, size_t bytes) override {
     std::memcpy(host, device, bytes);
+    return [] {};
   }
   void synchronize() override {}
   std::unique_ptr<Graph> capture(Callback<>) override { return nullptr; }

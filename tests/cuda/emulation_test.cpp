@@ -135,7 +135,7 @@ TEST_CASE("planted: a missing sync is caught") {
   float read = 0;
   {
     const Setting planted(controls.drop_host_syncs, true);
-    gpu.runtime().download(seven.view().data, &read, sizeof read);
+    gpu.runtime().download(seven.view().data, &read, sizeof read)();
     CHECK(read == 0);
   }
   gpu.runtime().synchronize();

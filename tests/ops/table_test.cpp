@@ -50,7 +50,7 @@ TensorMap under(const TensorFile& file, const std::string& prefix) {
 // Each kernel and its number of parameters. One that is missing here leaves Counting abstract.
 // clang-format off
 #define KERNELS(X)                                                                              \
-  X(copy, 2) X(map, 1) X(iota, 1) X(random, 1) X(sum, 4) X(peaks, 3) X(gather, 3)               \
+  X(copy, 2) X(map, 1) X(iota, 1) X(random, 1) X(sum, 4) X(peaks, 3) X(gather, 1)               \
   X(gather_grad, 3) X(matmul, 1) X(epilogue_grad, 1) X(conv, 4) X(conv_input_grad, 4)           \
   X(conv_filter_grad, 4) X(pool, 4) X(pool_grad, 5) X(softmax, 3) X(softmax_grad, 4)            \
   X(attention, 1) X(attention_grad, 5) X(layer_norm, 2) X(layer_norm_grad, 5)                   \

@@ -51,6 +51,13 @@ template <class T>
 T __shfl_xor_sync(unsigned /*all lanes*/, T x, int step, int line = __builtin_LINE()) {
   return from_all_lanes(x, line)[(threadIdx.x ^ step) % 32];
 }
+inline unsigned __ballot_sync(unsigned /*all lanes*/, bool vote, int line = __builtin_LINE()) {
+  const bool* votes = from_all_lanes(vote, line);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= unsigned{votes[lane]} << lane;
+  return bits;
+}
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdividef(float a, float b) { return a * (1 / b); }
