@@ -3,6 +3,8 @@
     python bench/peer.py step --recipe paper-vitb --mode train --batch 8 --setting eager
     python bench/peer.py train --data DIR       # the `tiny` recipe, start to scores
     python bench/peer.py eval MODEL --data DIR  # a model file of ours, if its coding is udp
+    python bench/peer.py predict MODEL INPUT    # a picture, a folder or a video, each taken whole
+    python bench/peer.py export FILE.onnx --recipe paper-vitb --batch 8    # for onnx_peer.py
 
 Settings:
     installed   eager f32, with nothing changed
@@ -18,7 +20,6 @@ import argparse
 import json
 import math
 import os
-import re
 import statistics
 import sys
 import time
@@ -36,8 +37,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from processes import peak_mebibytes, serve
 from twin import coding
-from twin.config import RECIPES
+from twin.config import RECIPES, Recipe, from_yaml
 from twin.layers import Attention
 from twin.pose import Pose, Tensors, load_model
 
@@ -114,12 +116,11 @@ class Runner:
             torch.cuda.synchronize(self.device)
 
     def describe(self) -> dict[str, Any]:
-        if self.on_gpu:
-            peak = torch.cuda.max_memory_allocated(self.device) / 2**20
-        else:
-            peak = (
-                int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-            )
+        peak = (
+            torch.cuda.max_memory_allocated(self.device) / 2**20
+            if self.on_gpu
+            else peak_mebibytes()
+        )
         return {
             "peak_memory_mib": peak,
             "device": str(self.device),
@@ -139,19 +140,32 @@ class Runner:
         return split.scores(cells / (self.model.side - 1), confidences)
 
 
-def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+def random_work(options: argparse.Namespace, training: bool) -> tuple[Pose, Tensors]:
     recipe, towers = RECIPES[options.recipe]
-    size, count = options.image_size or recipe.image_size, options.batch or recipe.batch
-    recipe = replace(recipe, image_size=size, fusion=options.fusion)
+    for assignment in options.set:
+        recipe = replace(recipe, **from_yaml(Recipe, assignment.replace("=", ": ")))
     # Tokens are bytes here, so these names are as long as AP-10K's longest under CLIP's tokenizer.
     prompts = [f"k{k:02}" for k in range(17)]
-    training = options.mode == "train"
-    runner = Runner(Pose(recipe, towers, prompts, with_text=training), options)
-    step = runner.trainer()[0] if training else runner.predictor()
-
+    model = Pose(recipe, towers, prompts, with_text=training)
+    size, count = recipe.image_size, options.batch or recipe.batch
     points = torch.rand(count, len(prompts), 2) * size
-    batch = coding.encode(points, torch.rand(points.shape[:2]) < 0.8, runner.model.side, recipe)
+    batch = coding.encode(points, torch.rand(points.shape[:2]) < 0.8, model.side, recipe)
     batch["images"] = torch.randint(256, (count, size, size, 3), dtype=torch.uint8)
+    return model, batch
+
+
+def export(options: argparse.Namespace) -> dict[str, Any]:
+    model, batch = random_work(options, training=False)
+    model.requires_grad_(False).eval()
+    torch.onnx.export(model, (batch["images"],), options.file, dynamo=True, verbose=False)
+    return {"file": str(options.file)}
+
+
+def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+    training = options.mode == "train"
+    model, batch = random_work(options, training)
+    runner, count = Runner(model, options), len(batch["images"])
+    step = runner.trainer()[0] if training else runner.predictor()
     if runner.on_gpu:
         batch = {name: x.pin_memory() for name, x in batch.items()}
 
@@ -162,7 +176,7 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
         runner.wait()
         return (time.perf_counter() - start) / steps
 
-    seconds_for(5 if runner.on_gpu else 2)
+    seconds_for(5 if runner.on_gpu else options.warmup)
     # A GPU's steps overlap with their launches, so they are timed together.
     runs = [options.steps] if runner.on_gpu else [1] * options.steps
 
@@ -170,12 +184,7 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
         rate = count / statistics.median(map(seconds_for, runs))
         return {"images_per_second": rate} | runner.describe()
 
-    if options.on_request:
-        print("ready", flush=True)
-        for _ in sys.stdin:
-            print(json.dumps(measure()), flush=True)
-        sys.exit()
-    return measure()
+    return serve(measure) if options.on_request else measure()
 
 
 def train(options: argparse.Namespace) -> dict[str, Any]:
@@ -212,6 +221,18 @@ def evaluate(options: argparse.Namespace) -> dict[str, Any]:
     return Runner(model, options).evaluate(options.data, flip_order)
 
 
+def predict(options: argparse.Namespace) -> dict[str, Any]:
+    from twin.data import whole_crops
+
+    model, flip_order = load_model(options.model)
+    runner, poses = Runner(model, options), []
+    for crops in whole_crops(options.input, model.recipe, 64 if runner.on_gpu else 8):
+        with torch.no_grad(), runner.autocast():
+            maps = model.flip_tested(crops.to(runner.device), flip_order)
+        poses += coding.decode_udp(maps)[0].tolist()
+    return {"instances": len(poses)} | runner.describe()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -231,16 +252,21 @@ def main() -> None:
         sub.add_argument("--seed", type=int, default=0)
         return sub
 
-    sub = command("step", time_steps)
-    sub.add_argument("--recipe", choices=RECIPES, default="paper-vitb")
+    def on_random_work(name: str, action: Callable[..., Any]) -> argparse.ArgumentParser:
+        sub = command(name, action)
+        sub.add_argument("--recipe", choices=RECIPES, default="paper-vitb")
+        sub.add_argument("--batch", type=int)
+        sub.add_argument("--set", action="append", default=[], help="key=value of the recipe")
+        return sub
+
+    on_random_work("export", export).add_argument("file", type=Path)
+    sub = on_random_work("step", time_steps)
     sub.add_argument("--mode", choices=["train", "infer"], default="train")
-    sub.add_argument("--batch", type=int)
     sub.add_argument("--steps", type=int, default=5)
+    sub.add_argument("--warmup", type=int, default=2, help="on a CPU")
     sub.add_argument(
         "--on-request", action="store_true", help="warm up, then time once for each line of input"
     )
-    sub.add_argument("--image-size", type=int)
-    sub.add_argument("--fusion", choices=["ensemble", "heuristic", "attention"], default="ensemble")
     sub = command("train", train)
     sub.add_argument("--data", type=Path, required=True)
     sub.add_argument("--epochs", type=int, default=81)
@@ -248,6 +274,9 @@ def main() -> None:
     sub = command("eval", evaluate)
     sub.add_argument("model", type=Path)
     sub.add_argument("--data", type=Path, required=True)
+    sub = command("predict", predict)
+    sub.add_argument("model", type=Path)
+    sub.add_argument("input", type=Path)
 
     options = parser.parse_args()
     torch.set_num_threads(options.threads)

@@ -1,5 +1,6 @@
 #include "nn/params.h"
 
+#include "tensor/file.h"
 #include "tensor/philox.h"
 
 namespace ppap {
@@ -191,13 +192,19 @@ Tensor Scope::make(const std::string& child, const Shape& shape, const Init& ini
   const bool is_index = role == Role::buffer && init.values && init.values.dtype() >= DType::u8;
   const DType master_type = is_index ? DType::i32 : wide(dtype());
   Parameter parameter{name, {}, {}, is_filter, role == Role::buffer};
-  if (frozen_ && is_matrix && dtype() != master_type) {
+  const std::string_view mapped =
+      frozen_ && source_ && source_->is_final ? start.storage().mapped : "";
+  if (!mapped.empty() && role == Role::weight && start.dtype() == dtype() && device().is_cpu()) {
+    parameter.master = parameter.value = Tensor::borrow(start, start.storage().owner);
+    parameter.value.storage().mapped = mapped;
+  } else if (frozen_ && is_matrix && dtype() != master_type) {
     parameter.master = start;
     parameter.value = copy_of(start, dtype(), device());
   } else {
     parameter.master = copy_of(start, master_type, device());
     parameter.value = dense(parameter.master, is_matrix ? dtype() : master_type, device());
   }
+  drop_pages(mapped);
   if (role != Role::buffer && frozen_) parameter.value.storage().is_constant = true;
   if (role != Role::buffer && !frozen_) parameter.value = leaf(parameter.value);
   params_->by_name_[name] = &params_->parameters_.emplace_back(parameter);

@@ -36,6 +36,9 @@ struct Parameter {
 struct Source {
   TensorMap tensors;
   std::string name;
+  /// A promise that neither these nor the frozen weights made from them are ever written to. Those
+  /// of a mapped file are then read where they lie, and leave memory once they have another form.
+  bool is_final = false;
 };
 
 class Scope;

@@ -28,6 +28,13 @@ MappedFile map_file(const fs::path& path) {
   return {{static_cast<const char*>(data), size}, {data, [size](void* at) { munmap(at, size); }}};
 }
 
+void drop_pages(std::string_view bytes) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  void* first = const_cast<char*>(bytes.data());
+  size_t size = bytes.size();
+  if (std::align(page, page, first, size)) madvise(first, size / page * page, MADV_DONTNEED);
+}
+
 void write_file(const fs::path& path, std::span<const std::string_view> pieces) {
   std::error_code ignored;  // fopen reports a folder that could not be made
   fs::create_directories(path.parent_path(), ignored);

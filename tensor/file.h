@@ -19,6 +19,10 @@ struct MappedFile {
 /// Throws InputError, with the system's reason, if `path` is not a readable file.
 MappedFile map_file(const fs::path& path);
 
+/// Takes the whole pages within `bytes` of a mapped file out of this process's memory. They are
+/// read again if they are touched, so none of them may have been written to.
+void drop_pages(std::string_view bytes);
+
 /// Writes beside `path`, syncs and renames, so a failure leaves an earlier file intact.
 /// Makes missing folders.
 void write_file(const fs::path& path, std::span<const std::string_view> pieces);

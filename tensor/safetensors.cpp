@@ -60,7 +60,9 @@ Tensor tensor_at(const Json& entry, std::string_view data, const std::shared_ptr
 
   char* start = const_cast<char*>(data.data()) + begin;
   if (reinterpret_cast<uintptr_t>(start) % size_of(dtype) == 0) {
-    return Tensor::borrow(View::dense(start, dtype, shape), owner);
+    Tensor tensor = Tensor::borrow(View::dense(start, dtype, shape), owner);
+    tensor.storage().mapped = {start, bytes};
+    return tensor;
   }
   Tensor aligned = empty(shape, dtype);
   std::memcpy(aligned.view().data, start, bytes);

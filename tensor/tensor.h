@@ -48,8 +48,12 @@ struct Storage : std::enable_shared_from_this<Storage> {
   /// Set on such a weight if `linear` may multiply by it in 8-bit integers.
   bool allows_int8 = false;
 
+  /// Its bytes in a mapped file, until they are first written to.
+  std::string_view mapped;
+
   void note_write() {
     ++version;
+    mapped = {};
     prepared[0] = prepared[1] = nullptr;
   }
 };

@@ -1,5 +1,6 @@
 // Matrix products. For y = a b: da = dy b^T and db = a^T dy.
 #include "autograd/ops/checks.h"
+#include "tensor/file.h"
 
 namespace ppap {
 namespace {
@@ -90,9 +91,11 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const E
   const Tensor z = goes_back && activation != math::Function{}
                        ? empty(y.view().rows().shape, dtype, input.device())
                        : Tensor();
+  const bool was_prepared = w.storage().prepared[true] != nullptr;
   multiply(y.backend(), {input.view().rows(), w.view().transposed(), y.view().rows(), wide_bias,
                          activation, z, scale, residual ? residual.view().rows() : View(),
                          prepared_form(w, true), w.storage().allows_int8 && !goes_back});
+  if (!was_prepared && w.storage().prepared[true]) drop_pages(w.storage().mapped);
 
   return record(
       "linear", y, {input, w, wide_bias, residual},

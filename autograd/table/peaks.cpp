@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "tensor/backend.h"
 #include "tensor/tensor.h"
 #include "tensor/threads.h"
 
@@ -48,32 +49,48 @@ void neon_loop(){RUN_CHAINS(16, "fmla %0.4s, %1.4s, %1.4s", "w")} Loop loop_for(
 }
 #endif
 
-/// The shortest of several runs of `task` on every thread.
-double best_seconds(Callback<int64_t> task) {
+double best_seconds(Device device, Callback<> work) {
   using Clock = std::chrono::steady_clock;
   auto best = Clock::duration::max();
   for (int run = 0; run < 20; ++run) {
     const auto start = Clock::now();
-    parallel_for(thread_count(), task);
+    work();
+    device.runtime().synchronize();
     best = std::min(best, Clock::now() - start);
   }
   return std::chrono::duration<double>(best).count();
 }
 
+/// The emulated GPU would take days over a real one's sizes.
+bool is_emulated(Device device) { return device.runtime().description().starts_with("Emulated"); }
+
 }  // namespace
 
-double peak_flops(DType dtype) {
+double peak_flops(Device device, DType dtype) {
+  if (!device.is_cpu()) {
+    const int64_t side = is_emulated(device) ? 16 : 8192;
+    const Tensor a = normal({side, side}, 1, dtype, device), out = empty_like(a);
+    return 2.0 * side * side * side / best_seconds(device, [&] {
+             a.backend().matmul({.a = a, .b = a.view().transposed(), .out = out});
+           });
+  }
   const Loop loop = loop_for(dtype);
   return 1.0 * thread_count() * rounds * chains * loop.flops /
-         best_seconds([&](int64_t) { loop.run(); });
+         best_seconds(device, [&] { parallel_for(thread_count(), [&](int64_t) { loop.run(); }); });
 }
 
-double peak_bandwidth() {
+double peak_bandwidth(Device device) {
+  if (!device.is_cpu()) {
+    const Tensor from = uniform({is_emulated(device) ? 256 : 1 << 27}, 1, DType::f32, device);
+    return 2.0 * from.bytes() / best_seconds(device, [&] { copy_of(from); });
+  }
   const int64_t share = (int64_t{256} << 20) / thread_count();
   const Tensor from = zeros({thread_count(), share}, DType::u8), to = empty_like(from);
-  return 2.0 * from.bytes() / best_seconds([&](int64_t i) {
-           std::copy_n(from.data<uint8_t>() + i * share, share, to.data<uint8_t>() + i * share);
-         });
+  const auto copy_share = [&](int64_t i) {
+    std::copy_n(from.data<uint8_t>() + i * share, share, to.data<uint8_t>() + i * share);
+  };
+  return 2.0 * from.bytes() /
+         best_seconds(device, [&] { parallel_for(thread_count(), copy_share); });
 }
 
 }  // namespace ppap::table

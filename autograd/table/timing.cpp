@@ -11,11 +11,11 @@ namespace ppap::table {
 namespace {
 
 /// FLOP/s or bytes/s, measured on first use.
-double peak_for(DType dtype, bool in_flops) {
+double peak_for(Device device, DType dtype, bool in_flops) {
   static std::map<std::string, double> peaks;
   const std::string kind = in_flops ? instruction_set() + name_of(dtype) : "memory";
-  double& peak = peaks[fmt::format("{} {}", kind, thread_count())];
-  if (peak == 0) peak = in_flops ? peak_flops(dtype) : peak_bandwidth();
+  double& peak = peaks[fmt::format("{} {} {}", device.str(), kind, thread_count())];
+  if (peak == 0) peak = in_flops ? peak_flops(device, dtype) : peak_bandwidth(device);
   return peak;
 }
 
@@ -36,8 +36,8 @@ std::vector<Pass> passes_of(const std::string& inputs) {
 }
 
 std::string Timing::str() const {
-  return fmt::format("{:9.3f} ms {:8.1f} {}{}", 1e3 * seconds, rate, unit,
-                     share > 0 ? fmt::format(" {:4.0f}% of peak", 100 * share) : "");
+  return fmt::format("{:9.3f} ms {:8.1f} {} {:4.0f}% of peak", 1e3 * seconds, rate, unit,
+                     100 * share);
 }
 
 Timer::Timer(const Row& row, const std::string& inputs, const Setting& setting, const Pass& pass)
@@ -86,7 +86,7 @@ Timing Timer::median(double seconds) {
 Timing Timer::timing(double seconds) const {
   const double rate = amount_ / seconds;
   return {seconds, in_flops_ ? "GFLOP/s" : "GB/s", rate / 1e9,
-          sample_.device().is_cpu() ? rate / peak_for(sample_.dtype(), in_flops_) : 0};
+          rate / peak_for(sample_.device(), sample_.dtype(), in_flops_)};
 }
 
 Race race(const Row& row, const std::vector<Kernel>& kernels, const Setting& setting,

@@ -19,7 +19,7 @@ struct Timing {
   double seconds = 0;
   const char* unit = "";  // "GFLOP/s" or "GB/s"
   double rate = 0;
-  double share = 0;  // of the measured peak; 0 on a GPU, whose peak is not measured
+  double share = 0;  // of the measured peak
 
   std::string str() const;
 };

@@ -27,7 +27,7 @@ LD_LIBRARY_PATH=$top/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$top/libexec
 END
   chmod +x "$top/bin/$program"
 done
-cp "$root"/bench/peer.py "$top/bench"
+cp "$root"/bench/*.py "$top/bench"
 cp "$root"/bench/twin/*.py "$top/bench/twin"
 cp "$root"/bench/gpu/check.py "$root"/LICENSE "$top"
 git -C "$root" describe --always --dirty > "$top/VERSION" || echo unknown > "$top/VERSION"

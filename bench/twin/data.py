@@ -1,8 +1,8 @@
 """COCO keypoints for the `tiny` recipe: crops, the short recipe's augmentation, and scores."""
 
-import contextlib
+import itertools
 import json
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,33 @@ def read_picture(path: Path) -> Tensor:
     """u8 [1, 3, H, W]"""
     pixels = np.array(Image.open(path).convert("RGB"))
     return torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous()
+
+
+def pictures_of(path: Path) -> Iterator[Image.Image]:
+    """Of a folder, a picture or an .mp4 file."""
+    if path.suffix != ".mp4":
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        yield from (Image.open(file).convert("RGB") for file in files)
+        return
+    import cv2
+
+    video = cv2.VideoCapture(str(path))
+    while (frame := video.read()[1]) is not None:
+        yield Image.fromarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+
+
+def whole_crops(path: Path, recipe: Recipe, batch: int) -> Iterator[Tensor]:
+    """u8 [batch or fewer, I, I, 3], each framed on a whole picture."""
+
+    def crop(picture: Image.Image) -> np.ndarray:
+        side, size = recipe.padding * max(picture.size), recipe.image_size
+        left, top = (picture.width - side) / 2, (picture.height - side) / 2
+        affine = (side / size, 0, left, 0, side / size, top)
+        return np.array(picture.transform((size, size), Image.AFFINE, affine, Image.BILINEAR))
+
+    crops = map(crop, pictures_of(path))
+    while some := list(itertools.islice(crops, batch)):
+        yield torch.from_numpy(np.stack(some))
 
 
 class Split:
@@ -80,8 +107,7 @@ class Split:
 
     def scores(self, shares: np.ndarray, confidences: np.ndarray) -> dict[str, float]:
         """For positions [n, K, 2] from 0 to 1 across each plain crop. There is no NMS."""
-        from pycocotools.coco import COCO
-        from pycocotools.cocoeval import COCOeval
+        from coco_peer import coco_scores
 
         points = self.centres[:, None] + (shares - 0.5) * self.sides[:, None, None]
         results = [
@@ -93,18 +119,9 @@ class Split:
             }
             for entry, found, sure in zip(self.annotations, points, confidences, strict=True)
         ]
-        with contextlib.redirect_stdout(sys.stderr):
-            truth = COCO(self.path)
-            truth.dataset.setdefault("info", {})
-            scorer = COCOeval(truth, truth.loadRes(results), "keypoints")
-            sigmas = self.category.get("sigmas", [0.05] * len(self.prompts))
-            scorer.params.kpt_oks_sigmas = np.array(sigmas)
-            scorer.evaluate()
-            scorer.accumulate()
-            scorer.summarize()
+        scores = coco_scores(self.path, results)
         errors = np.linalg.norm(points - self.points, axis=2) / self.boxes[:, 2:].max(1)[:, None]
         hits, counts = ((errors < 0.05) & self.labelled).sum(0), self.labelled.sum(0)
-        scores = dict(zip(["AP", "AP50", "AP75", "APM", "APL", "AR"], scorer.stats, strict=False))
         return scores | {"PCK": (hits[counts > 0] / counts[counts > 0]).mean()}
 
 

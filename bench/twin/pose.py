@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -246,6 +247,7 @@ def load_model(path: Path) -> tuple[Pose, list[int]]:
     skeleton = json.loads(metadata["skeleton"])
     recipe = Recipe(**from_yaml(Recipe, metadata["model"]))
     towers = Towers(**from_yaml(Towers, metadata["towers"]))
-    model = Pose(recipe, towers, skeleton["prompts"], with_text=False)
-    model.load_state_dict(weights)
+    with mock.patch.object(Tensor, "uniform_", lambda x, *_, **__: x):  # draws take a second
+        model = Pose(recipe, towers, skeleton["prompts"], with_text=False)
+    model.load_state_dict(weights, assign=True)
     return model.eval(), flip_order(len(skeleton["prompts"]), skeleton["flip_pairs"])

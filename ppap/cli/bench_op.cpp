@@ -38,12 +38,11 @@ void time_op(const Arguments& in, const Common& common) {
     for (const table::Pass& pass : table::passes_of(inputs)) {
       const table::Timing timing = table::Timer(row, inputs, setting, pass).median(in.seconds);
       text += fmt::format("  {:<9}{}\n", pass.name, timing.str());
-      timings.push_back(
-          Json::object({{"inputs", inputs},
-                        {"pass", pass.name},
-                        {"seconds", timing.seconds},
-                        {timing.unit, timing.rate},
-                        {"share_of_peak", timing.share > 0 ? timing.share : Json()}}));
+      timings.push_back(Json::object({{"inputs", inputs},
+                                      {"pass", pass.name},
+                                      {"seconds", timing.seconds},
+                                      {timing.unit, timing.rate},
+                                      {"share_of_peak", timing.share}}));
     }
   }
   common.print(
@@ -52,8 +51,9 @@ void time_op(const Arguments& in, const Common& common) {
 }
 
 void add_bench_op(Command ppap) {
-  const Command op = ppap.add("bench", "Measure speed")
-                         .add("op", "Time one op or layer, as a share of this CPU's measured peak");
+  const Command op =
+      ppap.add("bench", "Measure speed")
+          .add("op", "Time one op or layer, as a share of the device's measured peak");
   auto& in = op.keep<Arguments>();
   op.option("NAME", in.name, "An op, layer or loss, such as conv2d").required();
   op.option("INPUTS", in.inputs,

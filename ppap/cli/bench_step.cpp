@@ -1,6 +1,8 @@
-// ppap bench step
+// ppap bench step, and ppap bench peaks
 #include <sys/resource.h>
 
+#include "autograd/profiler.h"
+#include "autograd/table/peaks.h"
 #include "ppap/cli/workload.h"
 
 namespace ppap::cli {
@@ -11,15 +13,38 @@ struct Arguments {
   int warmup = 2, steps = 5;
 };
 
-/// After the warm-up.
-double seconds_a_step(const Arguments& in, const Workload::Built& model) {
-  Runtime& runtime = model.params.device().runtime();
+/// For one step.
+struct Cost {
+  double seconds = 0, flops = 0;
+};
+
+/// Runs `steps`, and counts the arithmetic of one. Profiling would slow a GPU, and not see a
+/// replay.
+double counted_flops(const Workload::Built& model, int steps) {
+  const Profiler profiler(model.params.device());
+  for (int i = 0; i < steps; ++i) model.step();
+  double flops = 0;
+  for (const Profiler::Event& event : profiler.events()) flops += event.flops;
+  return flops / steps;
+}
+
+/// Drop-path makes steps differ, so on a GPU, where only the first is counted, FLOPs are
+/// approximate.
+Cost measure(const Arguments& in, const Workload::Built& model) {
+  const Device device = model.params.device();
+  Cost cost;
+  if (!device.is_cpu()) cost.flops = counted_flops(model, 1);
   for (int i = 0; i < in.warmup; ++i) model.step();
-  runtime.synchronize();
+  device.runtime().synchronize();
   const double started = now();
-  for (int i = 0; i < in.steps; ++i) model.step();
-  runtime.synchronize();
-  return (now() - started) / in.steps;
+  if (device.is_cpu()) {
+    cost.flops = counted_flops(model, in.steps);
+  } else {
+    for (int i = 0; i < in.steps; ++i) model.step();
+  }
+  device.runtime().synchronize();
+  cost.seconds = (now() - started) / in.steps;
+  return cost;
 }
 
 /// On the CPU, of the whole process.
@@ -44,11 +69,12 @@ void add_bench_step(Command ppap) {
     std::string text;
     in.workload.run(common, [&](const Workload::Built& model) {
       const Device device = model.params.device();
-      const double seconds = seconds_a_step(in, model);
+      const auto [seconds, flops] = measure(in, model);
       const double rate = model.batch / seconds, memory = peak_mebibytes(device);
       result =
           Json::object({{"images_per_second", rate},
                         {"seconds_per_step", seconds},
+                        {"flops_per_second", flops / seconds},
                         {"peak_memory_mib", memory},
                         {"batch", model.batch},
                         {"device", device.str()},
@@ -61,7 +87,24 @@ void add_bench_step(Command ppap) {
   });
 }
 
-const Registration registration(110, add_bench_step);
+void add_bench_peaks(Command ppap) {
+  ppap.add("bench", "Measure speed")
+      .add("peaks", "Measure the device's highest rates of arithmetic and of copying")
+      .run([](const Common& common) {
+        const auto [device, dtype] = common.compute();
+        const std::string name = device.runtime().description();
+        const double flops = table::peak_flops(device, dtype),
+                     bytes = table::peak_bandwidth(device);
+        common.print(Json::object({{"device", name},
+                                   {"precision", name_of(dtype)},
+                                   {"flops_per_second", flops},
+                                   {"bytes_per_second", bytes}}),
+                     fmt::format("{}: {:.0f} GFLOP/s in {}, {:.0f} GB/s\n", name, flops / 1e9,
+                                 name_of(dtype), bytes / 1e9));
+      });
+}
+
+const Registration registration(110, add_bench_step), peaks_registration(110, add_bench_peaks);
 
 }  // namespace
 }  // namespace ppap::cli

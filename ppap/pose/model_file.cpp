@@ -63,8 +63,8 @@ SavedModel SavedModel::open(const fs::path& path, const fs::path& vocabulary) {
 Model::Model(const SavedModel& saved, Device device, DType dtype, const PredictOptions& options,
              uint64_t seed)
     : params_(device, dtype, seed),
-      network_(params_.root().frozen().loading(saved.weights), Clip::random(saved.towers),
-               saved.config, saved.skeleton.size()),
+      network_(params_.root().frozen().loading({saved.weights.tensors, saved.weights.name, true}),
+               Clip::random(saved.towers), saved.config, saved.skeleton.size()),
       predictor_(network_, checked_encodings(saved), saved.skeleton, options) {}
 
 }  // namespace ppap::pose

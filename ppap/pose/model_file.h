@@ -25,7 +25,8 @@ struct SavedModel {
 
 SavedModel read_clamp_checkpoint(const fs::path& path, const fs::path& vocabulary);
 
-/// A trained model, frozen on a device and ready to predict.
+/// A trained model, frozen on a device and ready to predict. Until its first prediction it reads
+/// the file, which may be moved or replaced but not overwritten in place.
 class Model {
  public:
   /// `seed` is for sampling at test time.

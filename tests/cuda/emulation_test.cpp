@@ -132,14 +132,12 @@ TEST_CASE("planted: a missing wait for shared memory is caught") {
 TEST_CASE("planted: a missing sync is caught") {
   REQUIRE(gpu_trouble() == "no error");
   const Tensor seven = full({1}, 7, f32, gpu);
-  float read = 0;
+  CHECK(full({1}, 3, f32, gpu).item() == 3);  // which stays in the pinned memory
   {
     const Setting planted(controls.drop_host_syncs, true);
-    gpu.runtime().download(seven.view().data, &read, sizeof read)();
-    CHECK(read == 0);
+    CHECK(seven.item() == 3);
   }
-  gpu.runtime().synchronize();
-  CHECK(read == 7);
+  CHECK(seven.item() == 7);
 
   const Setting planted(controls.drop_stream_waits, true);
   CHECK(tensor_of(std::vector{0.125F}, {1}, gpu).item() != 0.125);

@@ -22,6 +22,36 @@ TEST_CASE("uploads keep their place among the kernels, however many are in fligh
   CHECK(tensor_of(long_run, {-1}, gpu).values<int32_t>() == long_run);
 }
 
+TEST_CASE("a fetch gives the values of its moment, whenever it is ended") {
+  NEED_GPU();
+  const Tensor x = empty({1000}, DType::f32, gpu);
+  std::vector<std::function<Tensor()>> fetches;
+  for (int i = 0; i < 4; ++i) {
+    x.fill(-1);
+    fetch(x);  // never ended, so its memory is used again
+    x.fill(i);
+    fetches.push_back(fetch(x));
+  }
+  for (const int i : {1, 3, 0, 2}) CHECK(fetches[i]().values() == std::vector<float>(1000, i));
+}
+
+TEST_CASE("a step varies its kernels only by giving up its graph") {
+  NEED_GPU();
+  CHECK(may_vary(false));
+  for (const bool worth_a_graph : {false, true}) {
+    int calls = 0;
+    const StepFunction step = capture(gpu, [&](const TensorMap& inputs) {
+      ++calls;
+      CHECK(may_vary(worth_a_graph) == worth_a_graph);
+      CHECK_FALSE(may_vary(false));
+      CHECK(stays_eager() == worth_a_graph);
+      return inputs;
+    });
+    for (int i = 0; i < 4; ++i) CHECK(step({{"x", full({1}, i)}}).at("x").item() == i);
+    CHECK(calls == (worth_a_graph ? 4 : 2));
+  }
+}
+
 TEST_CASE("a graph's memory is its own until the graph and its results are gone") {
   NEED_GPU();
   const size_t before = gpu.runtime().memory_use().in_use;
