@@ -83,12 +83,12 @@ void CudaBackend::convolve(Convolution c, bool add) {
   if (scratch) map({.a = *scratch, .out = target});
 }
 
-void CudaBackend::conv(const View& x, const View& filters, Window window, const View& y) {
+void CudaBackend::conv(const View& x, const Filters& filters, Window window, const View& y) {
   const Marker marker;
   convolve({Convolution::Result::y, x, filters, y, window}, false);
 }
 
-void CudaBackend::conv_input_grad(const View& dy, const View& filters, Window window,
+void CudaBackend::conv_input_grad(const View& dy, const Filters& filters, Window window,
                                   const Target& dx) {
   const Marker marker;
   convolve({Convolution::Result::x, dx, filters, dy, window}, dx.add);

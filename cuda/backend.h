@@ -48,8 +48,8 @@ class CudaBackend final : public Backend {
 
   // backend.cpp, which chooses between a fast path and a plain one
   void matmul(const Matmul& args) override;
-  void conv(const View& x, const View& filters, Window window, const View& y) override;
-  void conv_input_grad(const View& dy, const View& filters, Window window,
+  void conv(const View& x, const Filters& filters, Window window, const View& y) override;
+  void conv_input_grad(const View& dy, const Filters& filters, Window window,
                        const Target& dx) override;
   void conv_filter_grad(const View& x, const View& dy, Window window,
                         const Target& dfilters) override;

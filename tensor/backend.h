@@ -75,6 +75,13 @@ struct Window {
   int stride = 1, padding = 0;
 };
 
+/// `prepared` is as Matmul::prepared_b.
+struct Filters : View {
+  Filters(const View& view, std::shared_ptr<void>* prepared = nullptr)
+      : View(view), prepared(prepared) {}
+  std::shared_ptr<void>* prepared;
+};
+
 /// out = softmax(q k^T / sqrt(D)) v for each batch entry and head.
 /// q, out, and their gradients are [B, Sq, heads, D]; k and v are [B, Sk, heads, D]. Their last
 /// stride is 1; the others are free, so they can be slices of one packed projection.
@@ -217,9 +224,9 @@ class Backend {
   virtual void matmul(const Matmul& args) = 0;
   virtual void epilogue_grad(const EpilogueGrad& args) = 0;
 
-  virtual void conv(const View& x, const View& filters, Window window, const View& y) = 0;
+  virtual void conv(const View& x, const Filters& filters, Window window, const View& y) = 0;
   /// Also the forward pass of a transposed convolution.
-  virtual void conv_input_grad(const View& dy, const View& filters, Window window,
+  virtual void conv_input_grad(const View& dy, const Filters& filters, Window window,
                                const Target& dx) = 0;
   /// dfilters is T or wide.
   virtual void conv_filter_grad(const View& x, const View& dy, Window window,

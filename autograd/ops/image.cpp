@@ -25,6 +25,11 @@ void count_flops(const Shape& strided, const Shape& filters, int passes = 1) {
   Profiler::count_flops(2.0 * passes * strided.product(0, 3) * filters.product());
 }
 
+Filters filters_of(const Tensor& weight, bool transposed) {
+  Storage& storage = weight.storage();
+  return {weight, storage.is_constant ? &storage.prepared[transposed] : nullptr};
+}
+
 Tensor pool(const char* op, const Tensor& input, Pooling kind, int size) {
   check_image(op, input);
   const Shape& shape = input.shape();
@@ -64,7 +69,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filters, Window window) {
   const Tensor input = dense_as(x, filters.dtype()), w = contiguous(filters);
   const Tensor y = empty(shape, w.dtype(), input.device());
   count_flops(shape, w.shape());
-  y.backend().conv(input, w, window, y);
+  y.backend().conv(input, filters_of(w, false), window, y);
   return record("conv2d", y, {input, w},
                 [window, filters = w.shape(), input = saved_if(needs_grad(w), input),
                  w = saved_if(needs_grad(input), w)](const Tensor& gradient, Grads& dx) {
@@ -72,7 +77,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filters, Window window) {
                   count_flops(dy.shape(), filters, bool(input) + bool(w));
                   if (w)
                     write_as(dy, dx[0], [&](const Target& to) {
-                      dy.backend().conv_input_grad(dy, w, window, to);
+                      dy.backend().conv_input_grad(dy, filters_of(w, true), window, to);
                     });
                   if (input) dy.backend().conv_filter_grad(input, dy, window, dx[1].target());
                 });
@@ -90,7 +95,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& filters, Window window) {
   const Tensor input = dense_as(x, filters.dtype()), w = contiguous(filters);
   const Tensor y = empty(shape, w.dtype(), input.device());
   count_flops(input.shape(), w.shape());
-  y.backend().conv_input_grad(input, w, window, y.view());
+  y.backend().conv_input_grad(input, filters_of(w, true), window, y.view());
   return record("conv_transpose2d", y, {input, w},
                 [window, filters = w.shape(), input = saved_if(needs_grad(w), input),
                  w = saved_if(needs_grad(input), w)](const Tensor& gradient, Grads& dx) {

@@ -57,7 +57,6 @@ class Check:
         report = {
             "version": (TOP / "VERSION").read_text().strip(),
             "device": "none: a rehearsal on the CPU" if self.rehearsal else "cuda",
-            "speed-ups": self.speed_ups(),
             "steps": self.steps,
         }
         self.out.write_text(json.dumps(report, indent=1) + "\n")
@@ -88,29 +87,17 @@ class Check:
             log.seek(0)
             printed, said = out.read().decode(errors="replace"), log.read().decode(errors="replace")
         try:
-            result = json.loads(printed)
+            result = {"result": json.loads(printed)}
         except ValueError:
-            result, said = {}, printed + said
+            result = {"output": printed[-6000:]}
         seconds = round(time.monotonic() - start, 1)
         return self.note(
-            name, outcome, seconds=seconds, command=command, result=result, log=said[-6000:]
+            name, outcome, seconds=seconds, command=command, log=said[-6000:], **result
         )
 
     def ppap(self, name: str, words: list[Any], limit: float, **variables: str) -> dict[str, Any]:
         command = [TOP / "bin/ppap", *words, "--device", self.device, "--json"]
         return self.run(name, command, limit, **variables)
-
-    def rate(self, name: str) -> float | None:
-        return self.steps.get(name, {}).get("result", {}).get("images_per_second")
-
-    def speed_ups(self) -> dict[str, float]:
-        ratios = {}
-        for name in self.steps:
-            work, _, side = name.partition(": ")
-            ours, theirs = self.rate(f"{work}: ppap"), self.rate(name)
-            if side.startswith("PyTorch") and ours and theirs:
-                ratios[f"{work}, over {side}"] = round(ours / theirs, 2)
-        return ratios
 
     def correctness(self) -> None:
         self.run("the card", ["nvidia-smi"], 10)
@@ -131,18 +118,11 @@ class Check:
         shorter = ["--set", "epochs=1"] if self.rehearsal else []
         self.ppap("demo", ["demo", "--out", self.scratch / "demo", *shorter], 60)
 
-    def speed(self, mode: str, batch: int, sides: list[str]) -> None:
-        recipe, steps = ("tiny", 3) if self.rehearsal else ("paper-vitb", 30)
-        batch = min(batch, 2) if self.rehearsal else batch
-        work = ["step", "--recipe", recipe, "--mode", mode, "--batch", batch, "--steps", steps]
-        for side in sides:
-            name = f"{recipe} {mode} at batch {batch}: "
-            if side == "ppap":
-                self.ppap(name + side, ["bench", *work], 30)
-                continue
-            peer = [sys.executable, TOP / "bench/peer.py", *work, "--setting", side]
-            limit = 150 if side == "compiled" else 45
-            self.run(f"{name}PyTorch {side}", [*peer, "--device", self.device], limit)
+    def speed(self, peer: str, limit: float) -> None:
+        small = ["tiny:train:2", "tiny:infer:1", "--steps", 3] if self.rehearsal else []
+        compare = [sys.executable, TOP / "bench/compare.py", *small, "--ppap", TOP / "bin/ppap"]
+        options = ["--device", self.device, "--peers", peer, "--rounds", 1]
+        print(self.run(f"speed beside {peer} PyTorch", compare + options, limit).get("output", ""))
 
     def kernel_rates(self) -> None:
         for name, inputs in HOT_OPS:
@@ -165,16 +145,13 @@ class Check:
 
     def everything(self) -> None:
         """What matters most comes first, in case time runs out."""
-        works = [("train", 64), ("infer", 64), ("infer", 1)]
         self.correctness()
-        for mode, batch in works:
-            self.speed(mode, batch, ["ppap", "eager"])
+        self.speed("eager", 90)
         self.demo()
         self.kernel_rates()
         self.real_shapes()
         self.sanitizers()
-        for mode, batch in works[-1:] if self.rehearsal else works:
-            self.speed(mode, batch, ["compiled"])
+        self.speed("compiled", 300)
 
 
 def main() -> int:
@@ -190,7 +167,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         check = Check(options, Path(scratch))
         check.everything()
-    print(json.dumps(check.speed_ups(), indent=1), f"Everything is in {options.out}", sep="\n")
+    print(f"Everything is in {options.out}")
     return any(step["outcome"] not in ("passed", "skipped") for step in check.steps.values())
 
 

@@ -51,7 +51,8 @@ Outcome resume_run(const fs::path& path, Common common, double started) {
     const Model model(SavedModel::open(path), device, dtype, {}, recipe.seed);
     outcome = {steps, steps, model->evaluate(data.splits[1])};
   } else {
-    outcome = Training(recipe, data.splits[0], data.splits[1], device, dtype).run(folder, started);
+    outcome = Training(recipe, data.splits[0], data.splits[1], device, dtype)
+                  .run(folder, started, settings.seconds);
   }
   report_run(folder, data.splits[1], outcome, {device, dtype});
   return outcome;
@@ -140,7 +141,7 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
     for (PoseImage& image : held.images) image.name = fs::absolute(image.path);  // the run may move
     write_coco(out / "held-out.json", held);
   }
-  Outcome outcome = training.run(folder, started);
+  Outcome outcome = training.run(folder, started, settings.seconds);
   report_run(folder, data.splits[1], outcome, compute);
   say("saved {} after {}", folder.model().string(), format_duration(now() - started));
   return outcome;

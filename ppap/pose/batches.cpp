@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "nn/trainer.h"
 #include "tensor/threads.h"
 
 namespace ppap::pose {
@@ -38,6 +39,28 @@ TensorMap stack_samples(std::vector<Sample> samples) {
           {"points", tensor_of(points, {batch, -1, 2})},
           {"centres", tensor_of(centres, {batch, -1, 2})},
           {"weights", tensor_of(weights, {batch, -1})}};
+}
+
+TrainingBatches::TrainingBatches(const PoseSet& set, const Recipe& recipe, const CropConfig& crop)
+    : instances(set.usable()),
+      order(recipe.order(instances.size())),
+      set_(set),
+      crop_(crop),
+      augmentation_(recipe.augmentation),
+      cache_(recipe.picture_cache * (1 << 30)) {}
+
+TensorMap TrainingBatches::operator()(int64_t step) {
+  const std::vector<BatchOrder::Draw> whole = order(step);
+  const ranks::Share own = samples_to_load(std::ssize(whole));
+  const auto draws = std::span(whole).subspan(own.first, own.count);
+  std::vector<Sample> samples(draws.size());
+  parallel_for(std::ssize(draws), [&](int64_t i) {
+    const int instance = instances[draws[i].sample];
+    const auto picture = cache_.get(set_.images[set_.instances[instance].image].path);
+    samples[i] =
+        training_sample(set_, instance, *picture, crop_, augmentation_, order.seed, draws[i].epoch);
+  });
+  return stack_samples(std::move(samples));
 }
 
 int loader_threads(Device device) { return device.is_cpu() ? 0 : thread_count(); }

@@ -101,6 +101,7 @@ void Recipe::bind(Settings& settings) {
   settings.bind("keep_best", keep_best);
   settings.bind("micro_batch", micro_batch).range(0);
   settings.bind("recompute", recompute);
+  settings.bind("picture_cache", picture_cache).range(0, 1e5);
 }
 
 Clip Recipe::open_clip() {

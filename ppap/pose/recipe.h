@@ -40,6 +40,7 @@ struct Recipe {
   bool keep_best = true;
   int micro_batch = 0;
   bool recompute = false;
+  double picture_cache = 1;  // GiB
 
   /// A built-in recipe or a file, and then each "key=value" of `assignments`.
   static Recipe load(const std::string& name, const std::vector<std::string>& assignments = {});

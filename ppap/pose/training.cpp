@@ -6,7 +6,6 @@
 #include "ppap/common/digest.h"
 #include "ppap/common/progress.h"
 #include "ppap/common/stop_signals.h"
-#include "ppap/pose/batches.h"
 #include "ppap/pose/fine_tune.h"
 
 namespace ppap::pose {
@@ -47,7 +46,7 @@ class Training::Loop {
         recipe_(training.recipe_),
         folder_(folder),
         schedule_(recipe_.schedule()),
-        epoch_steps_(training.order_.steps_per_epoch()),
+        epoch_steps_(training.batches_.order.steps_per_epoch()),
         origin_(started - state_.seconds),
         budget_(budget),
         trainer_(
@@ -57,7 +56,7 @@ class Training::Loop {
         progress_("train", state_.steps, "steps", state_.step) {}
 
   void run() {
-    Loader<TensorMap> loader([&](int64_t step) { return training_.make_batch(step); }, state_.step,
+    Loader<TensorMap> loader([&](int64_t step) { return training_.batches_(step); }, state_.step,
                              state_.steps > 0 ? state_.steps : INT64_MAX,
                              loader_threads(training_.params_.device()));
     trainer_.fit({
@@ -68,7 +67,7 @@ class Training::Loop {
                     int64_t steps) { return rate_ = schedule_(step, planned(steps, step + 1)); },
         .after_step = [&](int64_t done, int64_t steps,
                           bool settled) { return after_step(done, steps, settled); },
-        .samples = [&](int64_t step) { return std::ssize(training_.order_(step)); },
+        .samples = [&](int64_t step) { return std::ssize(training_.batches_.order(step)); },
     });
     if (state_.step == state_.steps) return;
     save_checkpoint();
@@ -103,7 +102,8 @@ class Training::Loop {
   int64_t planned(int64_t affordable, int64_t least) const {
     if (state_.steps > 0) return state_.steps;
     const double passes = validation_animals_ * (recipe_.model.flip_test ? 2.0 : 1.0);
-    const double validation = passes / 3 / std::min(recipe_.batch, training_.order_.samples);
+    const double validation =
+        passes / 3 / std::min(recipe_.batch, training_.batches_.order.samples);
     const double period = static_cast<double>(recipe_.validate_every) * epoch_steps_;
     const double steps = (affordable - validation) / (1 + (period > 0 ? validation / period : 0));
     return std::max(least, static_cast<int64_t>(steps));
@@ -195,13 +195,12 @@ Training::Training(const Recipe& recipe, const PoseSet& train, const PoseSet& va
     : recipe_(recipe),
       train_(train),
       val_(val),
-      instances_(train.usable()),
-      order_(recipe.order(instances_.size())),
       clip_(recipe_.open_clip()),
       params_(device, dtype, recipe.seed),
       learner_(params_.root(), clip_, recipe_, train.skeleton.prompts),
       optimizer_(params_, recipe_.optimizer()),
-      state_{.clip_hash = clip_.hash, .data_hash = hash_labels(train, instances_)} {
+      batches_(train, recipe_, learner_.network().crop()),
+      state_{.clip_hash = clip_.hash, .data_hash = hash_labels(train, batches_.instances)} {
   clip_.weights = {};  // unmaps the file
 }
 
@@ -210,20 +209,6 @@ void Training::start_from_init() {
   for (const std::string& line : start_from_model(learner_, recipe_, train_.skeleton, clip_.hash)) {
     say_line(line);
   }
-}
-
-TensorMap Training::make_batch(int64_t step) {
-  const std::vector<BatchOrder::Draw> whole = order_(step);
-  const ranks::Share own = samples_to_load(std::ssize(whole));
-  const auto draws = std::span(whole).subspan(own.first, own.count);
-  std::vector<Sample> samples(draws.size());
-  parallel_for(std::ssize(draws), [&](int64_t i) {
-    const int instance = instances_[draws[i].sample];
-    const auto picture = cache_.get(train_.images[train_.instances[instance].image].path);
-    samples[i] = training_sample(train_, instance, *picture, learner_.network().crop(),
-                                 recipe_.augmentation, recipe_.seed, draws[i].epoch);
-  });
-  return stack_samples(std::move(samples));
 }
 
 Predictor::Evaluation Training::validate() const {
@@ -235,7 +220,7 @@ void Training::save(const RunFolder& folder) const {
     save_model(folder.model(), learner_, recipe_, train_.skeleton, clip_.hash);
 }
 
-Outcome Training::run(RunFolder& folder, double started) {
+Outcome Training::run(RunFolder& folder, double started, double budget) {
   const StopSignals signals;
   if (const auto saved = folder.open_checkpoint()) {
     learner_.load(saved->restore(optimizer_, state_));
@@ -243,12 +228,12 @@ Outcome Training::run(RunFolder& folder, double started) {
     start_from_init();
   }
   const int64_t resumed_step = state_.step;
-  const double earlier_seconds = state_.seconds,
-               budget = read_yaml<RunSettings>(folder.settings()).seconds;
-  if (state_.steps == 0) state_.steps = budget > 0 ? recipe_.steps : recipe_.length(order_.samples);
+  const double earlier_seconds = state_.seconds;
+  if (state_.steps == 0)
+    state_.steps = budget > 0 ? recipe_.steps : recipe_.length(batches_.order.samples);
   folder.restart_log(state_.log_bytes);
 
-  const auto epochs = [&] { return 1.0 * state_.steps / order_.steps_per_epoch(); };
+  const auto epochs = [&] { return 1.0 * state_.steps / batches_.order.steps_per_epoch(); };
   say("training {:.2f} M weights at batch {} for {}{}", params_.trainable_count() / 1e6,
       recipe_.batch,
       state_.steps > 0 ? fmt::format("{} steps ({:.1f} epochs)", state_.steps, epochs())

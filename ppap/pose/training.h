@@ -1,9 +1,9 @@
 // A training run from start or checkpoint to end: plan, log, checkpoints and validation.
 #pragma once
 
-#include "data/image_cache.h"
 #include "nn/trainer.h"
 #include "ppap/common/run_folder.h"
+#include "ppap/pose/batches.h"
 #include "ppap/pose/model_file.h"
 
 namespace ppap::pose {
@@ -41,26 +41,23 @@ class Training {
   void start_from_init();
 
   /// Trains from the folder's checkpoint, if it has one, and saves the model. `started` is when the
-  /// command began, by now(). On SIGINT or SIGTERM it saves a checkpoint and throws. Every rank
-  /// calls it.
-  Outcome run(RunFolder& folder, double started);
+  /// command began, by now(), and `budget` is RunSettings::seconds. On SIGINT or SIGTERM it saves a
+  /// checkpoint and throws. Every rank calls it.
+  Outcome run(RunFolder& folder, double started, double budget);
 
  private:
   class Loop;
 
-  TensorMap make_batch(int64_t step);
   Predictor::Evaluation validate() const;
   void save(const RunFolder& folder) const;
 
   Recipe recipe_;
   const PoseSet &train_, &val_;
-  std::vector<int> instances_;
-  BatchOrder order_;
-  ImageCache cache_;
   Clip clip_;
   Params params_;
   Learner learner_;
   Optimizer optimizer_;
+  TrainingBatches batches_;
   RunState state_;
   bool awaits_init_ = !recipe_.init.empty();
 };

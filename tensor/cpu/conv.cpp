@@ -62,13 +62,13 @@ struct Phase {
 }  // namespace
 
 // y [pixels, out] = patches(x) filters^T
-void Kernels::conv(const View& x, const View& filters, Window window, const View& y) {
+void Kernels::conv(const View& x, const Filters& filters, Window window, const View& y) {
   const Bordered images(x, window.padding);
   const Patches patches = images.patches(y.shape[1], y.shape[2], window.stride, filters.shape[2]);
   const int64_t outputs = filters.shape[0], depth = filters.shape.product(1);
   gemm({x.dtype, y.shape.product(0, 3), outputs, depth,
         images.matrix(patches, -window.padding, -window.padding), Matrix{filters.data, depth, true},
-        Output{y.data, y.dtype, outputs}});
+        Output{y.data, y.dtype, outputs}, filters.prepared});
 }
 
 // dfilters [out, taps in] = dy^T patches(x)
@@ -85,11 +85,11 @@ void Kernels::conv_filter_grad(const View& x, const View& dy, Window window,
 
 // Each of the stride^2 phases of dx is a plain convolution of dy with a part of the mirrored
 // filters, so no product is spent on the zeros between strided pixels.
-void Kernels::conv_input_grad(const View& dy, const View& filters, Window window,
+void Kernels::conv_input_grad(const View& dy, const Filters& filters, Window window,
                               const Target& dx) {
   const int64_t outputs = filters.shape[0], inputs = filters.shape[3], stride = window.stride;
   const int64_t height = dx.shape[1], width = dx.shape[2], element = size_of(dx.dtype);
-  const int64_t row_bytes = inputs * element;
+  const int64_t row_bytes = inputs * element, filter_line = filters.shape[2] * inputs;
   const bool has_gaps = min(filters.shape[1], filters.shape[2]) < stride;
   if (has_gaps && !dx.add) __builtin_memset(dx.data, 0, dx.size() * element);
   int64_t border = 0;
@@ -108,25 +108,26 @@ void Kernels::conv_input_grad(const View& dy, const View& filters, Window window
       const Phase across(left, width, filters.shape[2], window);
       const int64_t depth = down.taps * across.taps * outputs;
       if (depth == 0) continue;
-      const Temporary part(depth * row_bytes);  // [taps down, taps across, out, in]
-      parallel_ranges(depth, task_elements / inputs, [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) {
-          const int64_t tap = row / outputs;
-          const int64_t y = down.last_tap - tap / across.taps * stride;
-          const int64_t x = across.last_tap - tap % across.taps * stride;
-          const int64_t from = (row % outputs * filters.shape[1] + y) * filters.shape[2] + x;
-          __builtin_memcpy(part.as<char>() + row * row_bytes, filters.as<char>() + from * row_bytes,
-                           row_bytes);
-        }
-      });
+      // The matrix [taps down, taps across, out] x [in], read backwards from the last tap.
+      const Patches taps{.down = across.taps,
+                         .across = outputs,
+                         .step_down = -stride * inputs,
+                         .step_across = filters.shape.product(1),
+                         .image = -stride * filter_line,
+                         .run = inputs,
+                         .has_slack = false};
+      const char* last_tap =
+          filters.as<char>() + (down.last_tap * filters.shape[2] + across.last_tap) * row_bytes;
       const Patches patches = images.patches(down.pixels, across.pixels, 1, across.taps);
       const Scatter scatter{down.pixels, across.pixels, height * width * inputs,
                             stride * width * inputs};
       char* corner = dx.as<char>() + (top * width + left) * row_bytes;
       gemm({dy.dtype, dx.shape[0] * down.pixels * across.pixels, inputs, depth,
-            images.matrix(patches, down.start, across.start), Matrix{part.as<void>(), inputs},
+            images.matrix(patches, down.start, across.start),
+            Matrix{.data = last_tap, .stride = stride, .patches = &taps},
             Output{corner, dx.dtype, stride * inputs, dx.add ? corner : nullptr,
-                   stride > 1 ? &scatter : nullptr}});
+                   stride > 1 ? &scatter : nullptr},
+            filters.prepared});
     }
   }
 }

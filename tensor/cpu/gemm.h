@@ -6,12 +6,13 @@
 namespace ppap::cpu::PPAP_BUILD {
 
 /// Images read as a matrix that is never built: a row for each position of a window, holding the
-/// window's lines in turn. Every window lies inside its image, and a vector can be read past it.
+/// window's lines in turn. Every window lies inside its image.
 struct Patches {
   int64_t down, across;            // the window's positions in one image
   int64_t step_down, step_across;  // this and the rest are in elements
   int64_t image, line;             // the strides of the images, and of their lines
   int64_t run;                     // the length of a window's line
+  bool has_slack = true;           // a vector can be read past any window
 };
 
 /// An input: row-major in memory, and used as it is or transposed.

@@ -25,8 +25,8 @@ class Kernels final : public Backend {
   void matmul(const Matmul& args) override;
   void epilogue_grad(const EpilogueGrad& args) override;
   // conv.cpp
-  void conv(const View& x, const View& filters, Window window, const View& y) override;
-  void conv_input_grad(const View& dy, const View& filters, Window window,
+  void conv(const View& x, const Filters& filters, Window window, const View& y) override;
+  void conv_input_grad(const View& dy, const Filters& filters, Window window,
                        const Target& dx) override;
   void conv_filter_grad(const View& x, const View& dy, Window window,
                         const Target& dfilters) override;

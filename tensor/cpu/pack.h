@@ -89,6 +89,7 @@ Block<T> block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t colum
   if (!matrix.patches) return {data + row * matrix.stride + column, matrix.stride};
 
   const int64_t run = matrix.patches->run, line = matrix.patches->line;
+  const bool has_slack = matrix.patches->has_slack;
   const int64_t stride = round_up(columns + 1, 32 / sizeof(T));
   auto* block = static_cast<T*>(scratch(Scratch::gathered, rows * stride * sizeof(T) + 64));
   const int64_t first_line = column / run, first_skip = column % run;
@@ -99,7 +100,8 @@ Block<T> block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t colum
     for (int64_t left = columns, skip = first_skip; left > 0; skip = 0, from += line) {
       // Whole vectors are copied. Writes go in rising order, so what spills is overwritten.
       const int64_t count = min(run - skip, left);
-      for (int64_t at = 0; at < count; at += vector_bytes / sizeof(T)) {
+      if (!has_slack) __builtin_memcpy(static_cast<void*>(to), from + skip, count * sizeof(T));
+      for (int64_t at = 0; has_slack && at < count; at += vector_bytes / sizeof(T)) {
         __builtin_memcpy(static_cast<void*>(to + at), from + skip + at, vector_bytes);
       }
       to += count;

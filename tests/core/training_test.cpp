@@ -1,3 +1,5 @@
+#include <set>
+
 #include "nn/losses.h"
 #include "nn/schedule.h"
 #include "nn/trainer.h"
@@ -46,6 +48,33 @@ struct Fitting {
 };
 
 }  // namespace
+
+TEST_CASE("a branch runs on its survivors alone, and gives what scaling all samples does") {
+  constexpr double rate = 0.6;
+  Params params({}, DType::f64);
+  const Linear layer(params.root() / "layer", 5, 5);
+  const Tensor x = leaf(normal({3, 2, 5}, 1, DType::f64)), seed = normal(x.shape(), 2, DType::f64);
+  const auto everything = [&](const Tensor& y) {
+    for (const Tensor& input : {x, layer.weight}) clear_grad(input);
+    backward(y, seed);
+    return concat(
+        {reshape(y.detach(), {-1}), reshape(grad(x), {-1}), reshape(grad(layer.weight), {-1})}, 0);
+  };
+  std::set<int64_t> counts;
+  for (int step = 0; step < 40; ++step) {
+    params.set_step(step);
+    const Tensor scale = reshape(drop_path_scale(params.root(), 3, rate), {3, 1, 1});
+    const int64_t survivors = sum(less(0.0, scale)).item();
+    counts.insert(survivors);
+    const Tensor got = everything(
+        residual_branch(params.root(), x, rate, [&](const Tensor& part, const Epilogue& epilogue) {
+          CHECK(part.size(0) == std::max<int64_t>(survivors, 1));
+          return layer(part, epilogue);
+        }));
+    CHECK(sum(abs(got - everything(x + layer(x) * scale))).item() < 1e-12);
+  }
+  CHECK(counts == std::set<int64_t>{0, 1, 2, 3});
+}
 
 TEST_CASE("a transformer learns in bf16, with master weights that keep small steps") {
   Fitting fitting(DType::bf16);

@@ -109,9 +109,20 @@ TEST_CASE("bench step reports both modes, with micro-batches and recomputation")
               "5", "--set", "micro_batch=2", "--set", "recompute=true", "--precision", "f32"})
             .json();
     CHECK(result["images_per_second"].number(0) > 0);
+    CHECK(result["flops_per_second"].number(0) > 0);
     CHECK(result["peak_memory_mib"].number(0) > 1);
     CHECK(result["device"].text() + " " + result["precision"].text() == "cpu f32");
   }
+}
+
+TEST_CASE("bench loader and bench peaks report their rates") {
+  const Animals animals;
+  const Json loader =
+      ppap({"bench", "loader", "--data", animals / "data", "--seconds", "0"}).json();
+  CHECK(loader["crops_per_second"].number(0) > 0);
+  const Json peaks = run_ppap({"bench", "peaks", "--device", "cpu", "--json"}).json();
+  CHECK(peaks["flops_per_second"].number(0) > 0);
+  CHECK(peaks["bytes_per_second"].number(0) > 0);
 }
 
 TEST_CASE("slow: all six full-size recipes take a training step") {
