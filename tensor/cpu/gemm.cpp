@@ -98,10 +98,20 @@ struct Pass {
                        ? Rows::strided(transposed.data + strip.first * transposed.stride,
                                        transposed.stride * sizeof(Real), strip.rows)
                        : rows_of_a<T>(product.a, k, depth, strip.first, strip.rows);
+    // Sums that need no epilogue go from the registers straight to the result.
+    const bool is_plain = out.dtype == real_dtype && !earlier && !out.bias && !out.addend &&
+                          !out.row_scale && !out.preactivation &&
+                          out.activation == math::Function{};
     for (int64_t c = 0; c < columns; c += tile_columns) {
       const int64_t count = min(tile_columns, columns - c);
+      const bool direct = is_plain && count % lanes == 0;
+      Places to = tile;
+      for (int r = 0; direct && r < strip.rows; ++r) {
+        to.row[r] = static_cast<Real*>(out.data) + strip.offsets[r] + column + c;
+      }
       prefetch(out, strip, column + c, count);
-      multiply_tile<RealWord<per_word<T>>>(count, a, block + c * words, words, tile);
+      multiply_tile<RealWord<per_word<T>>>(count, a, block + c * words, words, to);
+      if (direct) continue;
       if (earlier) add_earlier(earlier, product.n, strip, column + c, count, tile);
       finish(out, strip, column + c, count, tile);
     }

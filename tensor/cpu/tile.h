@@ -22,6 +22,14 @@ struct alignas(64) Tile {
   Real sums[tile_rows * tile_columns];
 };
 
+/// Where each row of a tile's sums is stored.
+struct Places {
+  PPAP_INLINE Places(Tile& tile) {
+    for (int r = 0; r < tile_rows; ++r) row[r] = tile.sums + r * tile_columns;
+  }
+  Real* row[tile_rows];
+};
+
 /// Rows of `a`, as words. Each has `first_run` of them, and then runs of `run` that follow gaps.
 struct Rows {
   const char* start[tile_rows];
@@ -40,7 +48,7 @@ struct Rows {
 /// `Word::multiply_add(a, b, sum)` gives the words their meaning.
 template <class Word, int vectors>
 __attribute__((noinline)) void multiply_tile(const Rows& a, const Real* panel, int64_t words,
-                                             Tile& tile) {
+                                             const Places& to) {
   Vec sums[tile_rows][vectors];
 #pragma GCC unroll 6
   for (auto& row : sums) {
@@ -69,19 +77,19 @@ __attribute__((noinline)) void multiply_tile(const Rows& a, const Real* panel, i
 #pragma GCC unroll 6
   for (int r = 0; r < tile_rows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) store(tile.sums + r * tile_columns + v * lanes, sums[r][v]);
+    for (int v = 0; v < vectors; ++v) store(to.row[r] + v * lanes, sums[r][v]);
   }
 }
 
 template <class Word, int vectors = tile_vectors>
 PPAP_INLINE void multiply_tile(int64_t columns, const Rows& a, const Real* panel, int64_t words,
-                               Tile& tile) {
+                               const Places& to) {
   if constexpr (vectors > 1) {
     if (columns <= (vectors - 1) * lanes) {
-      return multiply_tile<Word, vectors - 1>(columns, a, panel, words, tile);
+      return multiply_tile<Word, vectors - 1>(columns, a, panel, words, to);
     }
   }
-  multiply_tile<Word, vectors>(a, panel, words, tile);
+  multiply_tile<Word, vectors>(a, panel, words, to);
 }
 
 /// Up to `tile_rows` rows of the output.
