@@ -1,4 +1,6 @@
 // CLIP's ResNet: a three-convolution stem, average pools in place of strides, an attention pool.
+#include <span>
+
 #include "nn/transformer.h"
 #include "ppap/clip/network.h"
 
@@ -65,6 +67,7 @@ class ResNet final : public ImageTower::Network {
         blocks_.emplace_back(place, channels, width, stage > 0 && block == 0 ? 2 : 1);
         channels = 4 * width;
       }
+      if (stage < 2) early_blocks_ = blocks_.size();
     }
     if (!options.projection) return;
     const Scope pool = scope / "attnpool";
@@ -83,11 +86,20 @@ class ResNet final : public ImageTower::Network {
     const auto stem = [this](const Tensor& x) {
       return average_pool(stem_[2].relu(stem_[1].relu(stem_[0].relu(x))), 2);
     };
-    Tensor x = recomputed_ ? recompute(stem, pictures) : stem(pictures);
-    for (const Bottleneck& block : blocks_) {
-      x = recomputed_ ? recompute(std::cref(block), x) : block(x);
+    const auto through = [this](Tensor x, std::span<const Bottleneck> blocks) {
+      for (const Bottleneck& block : blocks)
+        x = recomputed_ ? recompute(std::cref(block), x) : block(x);
+      return x;
+    };
+    const auto early = std::span(blocks_).first(early_blocks_);
+    const int64_t batch = pictures.size(0), at_once = pictures_at_once(pictures);
+    std::vector<Tensor> parts;
+    for (int64_t first = 0; first < batch; first += at_once) {
+      const Tensor some = slice(pictures, 0, first, std::min(at_once, batch - first));
+      parts.push_back(through(recomputed_ ? recompute(stem, some) : stem(some), early));
     }
-    return x;
+    return through(parts.size() > 1 ? concat(parts, 0) : parts[0],
+                   std::span(blocks_).subspan(early_blocks_));
   }
 
   Tensor features(const Tensor& trunk) const override { return trunk; }
@@ -104,6 +116,16 @@ class ResNet final : public ImageTower::Network {
   }
 
  private:
+  /// The early stages have large activations and small weights. Without batch statistics, a CPU
+  /// takes a few pictures through all of them, so that each thread's share stays in its cache.
+  int64_t pictures_at_once(const Tensor& pictures) const {
+    const BatchNorm& last = stem_.back().norm;
+    if (!pictures.device().is_cpu() || last.scope.training()) return pictures.size(0);
+    const int64_t bytes =
+        pictures.size(1) * pictures.size(2) / 4 * last.weight.size() * sizeof(float);
+    return std::max<int64_t>(1, thread_count() * (int64_t{2} << 20) / bytes);
+  }
+
   /// [B, 1 + G G, channels]: the cells' mean, then the cells, with positions.
   Tensor tokens(const Tensor& trunk) const {
     const Tensor cells = reshape(trunk, {trunk.size(0), -1, trunk.size(-1)});
@@ -114,6 +136,7 @@ class ResNet final : public ImageTower::Network {
   bool recomputed_;
   std::vector<ConvNorm> stem_;
   std::vector<Bottleneck> blocks_;
+  size_t early_blocks_ = 0;
   Tensor positions_;
   std::unique_ptr<CrossAttention> pool_;
 };

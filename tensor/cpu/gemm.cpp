@@ -79,6 +79,13 @@ struct Pass {
       return;  // too few are left to repay packing
     }
     Tile tile = {};
+    Upcoming next_block;
+    if (packed) {
+      const int64_t next = min(column + thread_count() * width, product.n);
+      next_block = {packed + next * words,
+                    min(width, product.n - next) * words * int64_t{sizeof(Real)},
+                    ceil_div(product.m, tile_rows) * ceil_div(columns, tile_columns)};
+    }
     for (int64_t row; (row = __atomic_fetch_add(&next_row, claim, __ATOMIC_RELAXED)) < product.m;) {
       if (!block) {
         auto* to = static_cast<Real*>(
@@ -87,13 +94,26 @@ struct Pass {
         block = to;
       }
       for (const int64_t end = min(row + claim, product.m); row < end; row += tile_rows) {
-        multiply_strip({out, row, min(tile_rows, end - row)}, column, columns, block, tile);
+        multiply_strip({out, row, min(tile_rows, end - row)}, column, columns, block, tile,
+                       next_block);
       }
     }
   }
 
+  /// The next strip of a, if it is one run of memory.
+  Upcoming rows_after(const Strip& strip, int64_t tiles) const {
+    const int64_t first = strip.first + strip.rows, rows = min(tile_rows, product.m - first);
+    if (transposed.data) {
+      const int64_t stride = transposed.stride;
+      return {transposed.data + first * stride, rows * stride * int64_t{sizeof(Real)}, tiles};
+    }
+    if (product.a.patches || product.a.stride != depth) return {};
+    return {static_cast<const T*>(product.a.data) + first * depth,
+            rows * depth * int64_t{sizeof(T)}, tiles};
+  }
+
   void multiply_strip(const Strip& strip, int64_t column, int64_t columns, const Real* block,
-                      Tile& tile) const {
+                      Tile& tile, Upcoming& next_block) const {
     const Rows a = transposed.data
                        ? Rows::strided(transposed.data + strip.first * transposed.stride,
                                        transposed.stride * sizeof(Real), strip.rows)
@@ -102,8 +122,11 @@ struct Pass {
     const bool is_plain = out.dtype == real_dtype && !earlier && !out.bias && !out.addend &&
                           !out.row_scale && !out.preactivation &&
                           out.activation == math::Function{};
+    Upcoming next_strip = rows_after(strip, ceil_div(columns, tile_columns));
     for (int64_t c = 0; c < columns; c += tile_columns) {
       const int64_t count = min(tile_columns, columns - c);
+      next_strip.fetch_part();
+      next_block.fetch_part();
       const bool direct = is_plain && count % lanes == 0;
       Places to = tile;
       for (int r = 0; direct && r < strip.rows; ++r) {

@@ -151,6 +151,26 @@ PPAP_INLINE void finish(const Output& out, const Strip& strip, int64_t column, i
             [&]<class T>(T) PPAP_INLINED { finish_as<T>(out, strip, column, columns, tile); });
 }
 
+/// Memory that will soon be read. The processor's own prefetcher is slow to see short runs, so it
+/// is asked for in equal parts, one before each tile.
+class Upcoming {
+ public:
+  Upcoming() = default;
+  PPAP_INLINE Upcoming(const void* data, int64_t bytes, int64_t tiles)
+      : next_(static_cast<const char*>(data)),
+        end_(next_ + bytes),
+        part_(min(round_up(ceil_div(bytes, tiles), 64), 4096)) {}
+  PPAP_INLINE void fetch_part() {
+    for (const char* stop = next_ + min(part_, end_ - next_); next_ < stop; next_ += 64) {
+      __builtin_prefetch(next_, 0, 2);
+    }
+  }
+
+ private:
+  const char *next_ = nullptr, *end_ = nullptr;
+  int64_t part_ = 0;
+};
+
 /// Asks for the memory that `finish` will touch, so that it arrives while the tile is multiplied.
 PPAP_INLINE void prefetch(const Output& out, const Strip& strip, int64_t column, int64_t columns) {
   const int64_t element = size_of(out.dtype);
