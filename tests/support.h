@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "tensor/device.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
 
@@ -36,6 +37,17 @@ std::string message_of(const Action& action) {
     return error.what();
   }
   return "no error";
+}
+
+template <class Check>
+void for_each_instruction_set(const Check& check) {
+  const std::string usual = instruction_set();
+  for (const std::string& set : instruction_sets()) {
+    CAPTURE(set);
+    use_instruction_set(set);
+    check();
+  }
+  use_instruction_set(usual);
 }
 
 }  // namespace ppap::test

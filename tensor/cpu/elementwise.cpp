@@ -62,6 +62,15 @@ const Real* read(const Operand& operand, int64_t begin, int64_t count, Buffer& b
   return buffer.values;
 }
 
+/// Reading, computing and writing a chunk take turns, so the next one's memory is asked for first.
+PPAP_INLINE void prefetch(const View& view, int64_t begin, int64_t count) {
+  if (!view || view.shape.rank() != 1 || view.strides[0] != 1) return;
+  const int64_t element = size_of(view.dtype);
+  for (int64_t byte = 0; byte < count * element; byte += 64) {
+    __builtin_prefetch(view.as<char>() + begin * element + byte);
+  }
+}
+
 template <class T>
 void write_as(const Target& out, int64_t begin, int64_t count, const Real* values) {
   T* data = out.as<T>();
@@ -116,6 +125,9 @@ void Kernels::map(const Map& args) {
     }
     for (; begin < end; begin += chunk) {
       const int64_t count = min(chunk, end - begin);
+      const View* const views[] = {inputs, inputs + 1, inputs + 2, &out};
+      for (const View* view : views)
+        prefetch(*view, begin + count, min(chunk, end - begin - count));
       const Real* values = read(inputs[0], begin, count, buffers[0]);
       if (!is_copy) {
         evaluate(args.function, args.part, values, read(inputs[1], begin, count, buffers[1]),

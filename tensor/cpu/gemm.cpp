@@ -8,7 +8,7 @@
 namespace ppap::cpu::PPAP_BUILD {
 namespace {
 
-constexpr int64_t max_pass_words = 1600;
+constexpr int64_t max_pass_words = 1100;
 constexpr int64_t task_products = 1 << 18;  // word products that are worth a task
 
 /// Adds the same rectangle of a dense matrix, `stride` wide, to a tile.

@@ -1,5 +1,5 @@
 // The SIMD vector of one build. PPAP_BUILD names the build's namespace, and the compiler's flags
-// set the width. The f64 build is the same source with doubles and the library's exp and erf.
+// set the width. The f64 build is the same source with doubles and the library's functions.
 #pragma once
 
 #ifdef __x86_64__
@@ -230,10 +230,6 @@ PPAP_INLINE Vec each_lane(Vec x, const Function& function) {
   return x;
 }
 
-PPAP_INLINE Vec log(Vec x) {
-  return each_lane(x, [](Real v) { return __builtin_log(v); });
-}
-
 PPAP_INLINE Vec sqrt(Vec x) {
 #if defined(PPAP_AVX512)
   return _mm512_sqrt_ps(x.raw);
@@ -247,6 +243,9 @@ PPAP_INLINE Vec sqrt(Vec x) {
 #ifdef PPAP_F64
 PPAP_INLINE Vec exp(Vec x) {
   return each_lane(x, [](Real v) { return __builtin_exp(v); });
+}
+PPAP_INLINE Vec log(Vec x) {
+  return each_lane(x, [](Real v) { return __builtin_log(v); });
 }
 PPAP_INLINE Vec erf(Vec x) {
   return each_lane(x, [](Real v) { return __builtin_erf(v); });
@@ -268,6 +267,20 @@ PPAP_INLINE Vec exp(Vec x) {
   const Vec half_power = (Reals)(((Words)shifted.raw + 126U) << 23);
   return select(x < -86.F, 0.F, (p + p) * half_power);
 #endif
+}
+
+/// x = 2^n m with m within a factor sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)).
+PPAP_INLINE Vec log(Vec x) {
+  constexpr Real infinity = __builtin_inff();
+  const Ints subnormal = x < 0x1p-126F;
+  const auto bits = (Words)select(subnormal, x * 0x1p24F, x).raw;
+  const Ints power = (Ints)(bits - 0x3f3504f3U) >> 23;  // the bits of sqrt(1/2)
+  const Vec m = (Reals)(bits - ((Words)power << 23));
+  const Vec n = __builtin_convertvector(power - (subnormal & 24), Reals);
+  const Vec s = (m - 1.F) / (m + 1.F), t = s * s;
+  const Vec rest = (((t * (2.F / 9) + 2.F / 7) * t + 2.F / 5) * t + 2.F / 3) * t * s;
+  const Vec value = select(x < infinity, n * 0.693147181F + (s + s + rest), x);
+  return select(x > 0.F, value, select(x == 0.F, -infinity, __builtin_nanf("")));
 }
 
 /// Abramowitz and Stegun's formula 7.1.26, within 4e-7.

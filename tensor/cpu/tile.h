@@ -16,7 +16,7 @@ constexpr int tile_vectors = 2;
 #endif
 constexpr int tile_columns = tile_vectors * lanes;
 /// Of packed b, which stays in the core's L2 cache.
-constexpr int64_t block_bytes = tile_vectors == 4 ? 420 << 10 : 200 << 10;
+constexpr int64_t block_bytes = tile_vectors == 4 ? 560 << 10 : 200 << 10;
 
 struct alignas(64) Tile {
   Real sums[tile_rows * tile_columns];

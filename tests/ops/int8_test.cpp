@@ -30,17 +30,6 @@ double error_of(const Tensor& got, const Tensor& expected) {
   return std::sqrt(sum(square(expected - got)).item() / sum(square(expected)).item());
 }
 
-template <class Check>
-void for_each_instruction_set(const Check& check) {
-  const std::string usual = instruction_set();
-  for (const std::string& set : instruction_sets()) {
-    CAPTURE(set);
-    use_instruction_set(set);
-    check();
-  }
-  use_instruction_set(usual);
-}
-
 TEST_CASE("int8 is exact for values that lie on its steps, with every extra") {
   Rng rng(1);
   for (const Shape& sizes : {Shape{1, 2, 1}, {7, 33, 17}, {70, 130, 131}, {13, 3073, 200}}) {
@@ -49,7 +38,7 @@ TEST_CASE("int8 is exact for values that lie on its steps, with every extra") {
     const Tensor bias = normal({sizes[2]}, 1);
     const Epilogue extras{math::Relu{}, uniform({sizes[0]}, 2), normal({sizes[0], sizes[2]}, 3)};
     const Tensor expected = linear(x, cast(weight, DType::f64), bias, extras);
-    for_each_instruction_set([&] {
+    test::for_each_instruction_set([&] {
       CHECK(error_of(linear(x, int8_weight(weight), bias, extras), expected) < 1e-5);
       CHECK(error_of(linear(x, int8_weight(weight, DType::bf16), bias, extras), expected) < 6e-3);
     });
@@ -59,7 +48,7 @@ TEST_CASE("int8 is exact for values that lie on its steps, with every extra") {
 TEST_CASE("int8 rounds other values, but not where a gradient is wanted") {
   const Tensor x = normal({20, 300}, 1), values = normal({50, 300}, 2);
   const Tensor expected = linear(x, cast(values, DType::f64));
-  for_each_instruction_set([&] {
+  test::for_each_instruction_set([&] {
     // Each side has about 255 steps over 6 deviations: sqrt(2 / 12) 6 / 255 is 0.0096.
     const double error = error_of(linear(x, int8_weight(values)), expected);
     CHECK((error > 0.008 && error < 0.011));
@@ -69,7 +58,7 @@ TEST_CASE("int8 rounds other values, but not where a gradient is wanted") {
 
 TEST_CASE("int8 keeps a row of zeros, and shows a row that is not finite") {
   const Tensor x = tensor_of<float>({0, 0, 1, NAN, -INFINITY, 1}, {3, 2});
-  for_each_instruction_set([&] {
+  test::for_each_instruction_set([&] {
     const std::vector<float> y = linear(x, int8_weight(full({2, 2}, 1))).values();
     CHECK(y[0] == 0);
     CHECK((std::isnan(y[2]) && std::isnan(y[4])));

@@ -1,4 +1,7 @@
 // The table's rows at further sizes: random ones, and some too large to run on every back end.
+#include <bit>
+
+#include "autograd/ops.h"
 #include "autograd/table/table.h"
 #include "tensor/philox.h"
 #include "tests/support.h"
@@ -81,6 +84,22 @@ TEST_CASE("products of several cache blocks agree with f64") {
   check_case("conv2d", "x=[2,29,30,37] filters=[131,3,3,37]:weight padding=1", settings);
   check_case("conv_transpose2d", "x=[2,5,6,403] filters=[403,4,4,131]:weight stride=2 padding=1",
              settings);
+}
+
+TEST_CASE("the logarithm is right for every exponent, and at its edges") {
+  std::vector<float> x{0, -0.F, INFINITY, -1, -INFINITY, NAN, 1};
+  for (uint32_t bits = 1; bits < 0x7f800000; bits += 100'003)
+    x.push_back(std::bit_cast<float>(bits));
+  test::for_each_instruction_set([&] {
+    const std::vector<float> y = log(tensor_of(x)).values();
+    CHECK((y[0] == -INFINITY && y[1] == -INFINITY && y[2] == INFINITY && y[6] == 0));
+    CHECK((std::isnan(y[3]) && std::isnan(y[4]) && std::isnan(y[5])));
+    double worst = 0;
+    for (size_t i = 7; i < x.size(); ++i) {
+      worst = std::max(worst, std::abs(y[i] / std::log(static_cast<double>(x[i])) - 1));
+    }
+    CHECK(worst < 3e-7);
+  });
 }
 
 TEST_CASE("an empty tensor gives an error or an empty result in every op") {
