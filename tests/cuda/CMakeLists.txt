@@ -7,8 +7,8 @@ add_library(gpu_cases OBJECT kernels_test.cpp runtime_test.cpp training_test.cpp
 target_link_libraries(gpu_cases PUBLIC test_support ppap::pose ppap::table)
 
 ppap_test(gpu SOURCES libraries_test.cpp LIBRARIES gpu_cases ppap::cuda LABEL cuda)
-ppap_test(emulated SOURCES emulation_test.cpp LIBRARIES gpu_cases cuda_emulation
-  LABEL cuda-emulated)
+ppap_test(emulated SOURCES emulation_test.cpp traffic_test.cpp
+  LIBRARIES gpu_cases cuda_emulation LABEL cuda-emulated)
 
 add_executable(test_emulated_ranks ranks_test.cpp)
 target_link_libraries(test_emulated_ranks PRIVATE test_support ppap::nn cuda_emulation)

@@ -12,6 +12,7 @@ struct Controls {
   bool libraries_refuse = false;  // no algorithm and no plan, for any shape
   bool stalled = false;           // no event that is polled ever happens
   bool network_broken = false;
+  bool only_counts = false;  // no work runs and no memory is touched, so any size is quick
 
   // Faults to plant: each makes the real code behave as if it had that mistake.
   bool drop_barriers = false;
@@ -25,7 +26,9 @@ inline Controls controls;
 /// Calls so far.
 struct Counts {
   long allocations = 0, replays = 0, timings = 0, products = 0, convolutions = 0, tensor_cores = 0;
-  long sums = 0;
+  long sums = 0, kernels = 0;
+  /// Of the tensors that each call is given. Our kernels count whole allocations, by their start.
+  double kernel_bytes = 0, library_bytes = 0;
 };
 inline Counts counts;
 

@@ -32,6 +32,7 @@ struct Matrix {
     batch = a.get<int32_t>(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 1);
     batch_stride = a.get<int64_t>(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 0);
   }
+  int64_t bytes() const { return batch * rows * columns * at.size(); }
   void check(const char* name, uint64_t alignment) const {
     require(leading >= rows, "cuBLASLt: {}'s leading dimension is too small", name);
     require_device_range(at.data, (index(batch - 1, rows - 1, columns - 1) + 1) * at.size(), name);
@@ -144,6 +145,8 @@ cublasStatus_t multiply(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const 
             compute(a, b, c, d, bias, alpha, beta);
           });
   ++counts.products;
+  counts.library_bytes +=
+      a.bytes() + b.bytes() + (*static_cast<const float*>(beta) != 0 ? 2 : 1) * d.bytes();
   return CUBLAS_STATUS_SUCCESS;
 }
 

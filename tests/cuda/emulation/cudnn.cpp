@@ -139,6 +139,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, void* plan, void* pack) {
   require_device_range(workspace, workspace_bytes, "the workspace");
   enqueue(handle->stream, [=] { memset(workspace, 0xff, workspace_bytes), run(); });
   ++counts.convolutions;
+  counts.library_bytes += (x.count() + w.count() + y.count()) * x.at.size();
   return CUDNN_STATUS_SUCCESS;
 }
 

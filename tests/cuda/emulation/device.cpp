@@ -6,6 +6,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -102,6 +103,7 @@ cudaError_t wait_for(cudaStream_t stream, size_t position) {
 
 void enqueue(cudaStream_t stream, Work work) {
   require(stream != nullptr, "work was put on the default stream");
+  if (controls.only_counts) return;
   if (stream->is_branch && !controls.reversed) return stream->branch.push_back(std::move(work));
   if (stream->capture) return stream->capture->nodes.push_back(std::move(work));
   stream->queue.push_back(std::move(work));
@@ -112,6 +114,15 @@ bool is_capturing() { return state().capturing; }
 
 void require_device_range(const void* first, size_t bytes, const char* what) {
   require(holds(state().device, first, bytes), "{} is not within device memory", what);
+}
+
+void count_kernel(const void* arguments, size_t bytes) {
+  ++counts.kernels;
+  std::vector<const char*> words(bytes / sizeof(char*));
+  memcpy(words.data(), arguments, words.size() * sizeof(char*));
+  for (const char* word : std::set(words.begin(), words.end())) {
+    if (state().device.contains(word)) counts.kernel_bytes += state().device[word];
+  }
 }
 
 size_t shared_limit(const void* kernel) {
@@ -156,7 +167,8 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
   if (state().used + size > controls.memory || posix_memalign(devPtr, 256, size + guard_bytes)) {
     return cudaErrorMemoryAllocation;
   }
-  memset(*devPtr, poison, size + guard_bytes);
+  const size_t untouched = controls.only_counts ? size : 0;
+  memset(static_cast<char*>(*devPtr) + untouched, poison, size - untouched + guard_bytes);
   state().device[static_cast<char*>(*devPtr)] = size;
   state().used += size;
   ++counts.allocations;

@@ -18,6 +18,9 @@ bool is_capturing();
 /// Throws unless the bytes lie within one device allocation.
 void require_device_range(const void* first, size_t bytes, const char* what);
 
+/// Counts a launch, and the allocations that its arguments point to.
+void count_kernel(const void* arguments, size_t bytes);
+
 /// The most shared memory that a launch of `kernel` may ask for.
 size_t shared_limit(const void* kernel);
 

@@ -67,6 +67,7 @@ template <class Args>
 cudaError_t start_kernel(void (*kernel)(Args), unsigned blocks, unsigned threads,
                          size_t shared_bytes, cudaStream_t stream, Args args) {
   static_assert(sizeof(Args) <= 4096 && std::is_trivially_destructible_v<Args>);
+  emulation::count_kernel(&args, sizeof args);
   return emulation::queue_grid(reinterpret_cast<const void*>(kernel), blocks, threads, shared_bytes,
                                stream, [=] { kernel(args); });
 }
