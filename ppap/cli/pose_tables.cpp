@@ -106,13 +106,14 @@ Table table3(const TableRequest& request) {
 }
 
 Table table4(const TableRequest& request) {
+  const Words with_gkp = request.recipe == "default" ? Words{"gkp=true"} : Words{};
   return {.title = "Table 4: PPAP's parts, published for AP-10K",
           .columns = {"AP"},
           .rows = {row(request, plain, vitb, {}), row(request, clamp, vitb, {74.3}),
                    ablation(request, "Diversity loss", {"gkp=false", "kl_loss=false"}, {74.9}),
                    ablation(request, "KL loss", {"gkp=false", "diversity_loss=false"}, {74.9}),
                    ablation(request, "Both losses", {"gkp=false"}, {75.2}),
-                   ablation(request, "PPAP: both losses and GKP", {}, {75.4})}};
+                   ablation(request, "PPAP: both losses and GKP", with_gkp, {75.4})}};
 }
 
 Table table5(const TableRequest& request) {

@@ -1,8 +1,10 @@
 // ppap train
 #include "ppap/cli/train.h"
 
+#include "autograd/table/peaks.h"
 #include "ppap/cli/scores.h"
 #include "ppap/pose/fine_tune.h"
+#include "ppap/pose/sizing.h"
 #include "ppap/report/report.h"
 #include "tensor/ranks.h"
 
@@ -20,6 +22,13 @@ PoseData read_checked(const RunSettings& settings) {
   say("data: {} animals to train on and {} to validate, {} keypoints", train.usable().size(),
       data.splits[1].usable().size(), train.skeleton.size());
   return data;
+}
+
+void fit_recipe(Recipe& recipe, int animals, double seconds, const Compute& compute) {
+  if (recipe.open_keys.empty() || !recipe.towers.image.is_vit()) return;
+  const double own_peak = table::peak_flops(compute.device, compute.dtype);
+  const double peak = ranks::count() * std::stod(ranks::from_leader(std::to_string(own_peak)));
+  say_line(fit_to_means(recipe, {animals, seconds, peak, !compute.device.is_cpu()}));
 }
 
 /// From the predictions that scored the run. The model is saved by now, so a fault only warns.
@@ -106,7 +115,7 @@ void add_train(Command ppap) {
                                       : recipe_for_init(in.init, named.given() ? in.recipe : "",
                                                         in.assignments);
       if (!in.clip.empty()) recipe.clip = in.clip;
-      if (in.batch > 0) recipe.batch = in.batch;
+      if (in.batch > 0) recipe.set(fmt::format("batch={}", in.batch));
       if (seed.given()) recipe.seed = in.seed;
       outcome = start_run(in.out, recipe, in.run, in.epochs, common.compute(), started);
     }
@@ -124,10 +133,13 @@ Outcome start_run(const fs::path& out, Recipe recipe, RunSettings settings, int 
                   const Compute& compute, double started) {
   RunFolder::check_free(pose_run, out);
   const PoseData data = read_checked(settings);
-  recipe.fix_warmup(data.splits[0].usable().size());
-  if (epochs > 0) recipe.epochs = epochs;
+  const int animals = data.splits[0].usable().size();
+  recipe.fix_warmup(animals);
+  if (epochs > 0) recipe.set(fmt::format("epochs={}", epochs));
   if (epochs > 0 || settings.seconds > 0) recipe.steps = 0;
-  Training training(recipe, data.splits[0], data.splits[1], compute.device, compute.dtype);
+  Training training(
+      recipe, data.splits[0], data.splits[1], compute.device, compute.dtype,
+      [&](Recipe& opened) { fit_recipe(opened, animals, settings.seconds, compute); });
   training.start_from_init();
 
   settings.data = fs::absolute(settings.data);

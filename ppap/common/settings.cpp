@@ -164,7 +164,7 @@ void Settings::read(std::string_view yaml, const std::string& source) const {
   read_table(keys_, table, "", source, seen);
 }
 
-void Settings::set(const std::string& assignment) const {
+std::string Settings::set(const std::string& assignment) const {
   const std::string place = "--set " + assignment;
   const size_t equals = assignment.find('=');
   require_input(equals != std::string::npos, "{}: must be key=value", place);
@@ -173,6 +173,7 @@ void Settings::set(const std::string& assignment) const {
   // Text is taken as typed, so that "{} texture." needs no quoting for YAML.
   const bool is_list = value.starts_with('[') && !std::holds_alternative<std::string*>(key.field);
   std::visit(Reader{key, is_list ? parse_yaml(value, place) : YAML::Node(value), place}, key.field);
+  return key.name;
 }
 
 std::string Settings::yaml() const {

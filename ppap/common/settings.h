@@ -57,8 +57,8 @@ class Settings {
 
   /// Sets the keys that `yaml` has. Messages name `source` and the line.
   void read(std::string_view yaml, const std::string& source) const;
-  /// "key=value", as --set takes it. A list is `[1, 2]` or `1,2`.
-  void set(const std::string& assignment) const;
+  /// "key=value", as --set takes it. A list is `[1, 2]` or `1,2`. Returns the key.
+  std::string set(const std::string& assignment) const;
   /// Every key, in the order they were bound. Reading it back gives exactly the same values.
   std::string yaml() const;
 

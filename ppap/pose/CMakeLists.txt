@@ -12,6 +12,6 @@ file(CONFIGURE OUTPUT recipes.inc CONTENT "@entries@" @ONLY)
 ppap_library(pose
   SOURCES batches.cpp clamp_checkpoint.cpp context_decoder.cpp distribution.cpp fine_tune.cpp
     fusion.cpp heatmap_head.cpp learner.cpp losses.cpp model_config.cpp model_file.cpp network.cpp
-    predictor.cpp recipe.cpp track.cpp training.cpp
+    predictor.cpp recipe.cpp sizing.cpp track.cpp training.cpp
   PUBLIC ppap::prompt ppap::clip ppap::data ppap::common ppap::nn)
 target_include_directories(ppap_pose PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

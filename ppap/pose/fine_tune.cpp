@@ -87,9 +87,8 @@ Recipe recipe_for_init(const fs::path& model, const std::string& name,
   // A random text tower follows from the seed, and is not in the file.
   if (own.clip == "random") recipe.seed = own.seed;
   if (!own.towers.image.is_vit()) recipe.layer_decay = 1;
-  Settings settings;
-  recipe.bind(settings);
-  for (const std::string& assignment : assignments) settings.set(assignment);
+  recipe.open_keys.clear();  // the model has its size
+  for (const std::string& assignment : assignments) recipe.set(assignment);
   return recipe;
 }
 

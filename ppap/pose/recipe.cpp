@@ -44,10 +44,18 @@ Recipe Recipe::load(const std::string& name, const std::vector<std::string>& ass
                 join(recipe_names()), nearest(name, recipe_names()));
   auto recipe =
       from_yaml<Recipe>(found != built_in().end() ? found->second : map_file(name).bytes, name);
-  Settings settings;
-  recipe.bind(settings);
-  for (const std::string& assignment : assignments) settings.set(assignment);
+  if (name == "default") {
+    recipe.open_keys = {"image_size", "target_sigma", "blocks", "frozen_blocks",
+                        "drop_path",  "batch",        "epochs"};
+  }
+  for (const std::string& assignment : assignments) recipe.set(assignment);
   return recipe;
+}
+
+void Recipe::set(const std::string& assignment) {
+  Settings settings;
+  bind(settings);
+  open_keys.erase(settings.set(assignment));
 }
 
 void Recipe::bind(Settings& settings) {
@@ -93,7 +101,7 @@ void Recipe::bind(Settings& settings) {
   settings.bind("backbone_rate", backbone_rate).range(0);
   settings.bind("layer_decay", layer_decay).range(0, 1);
   settings.bind("max_gradient_norm", max_gradient_norm).range(0);
-  settings.bind("schedule", decay, {"drops", "cosine"});
+  settings.bind("schedule", decay, {"drops", "cosine", "plateau"});
   settings.bind("warmup", warmup).range(0, 1);
   settings.bind("warmup_steps", warmup_steps).range(0);
 
@@ -104,12 +112,13 @@ void Recipe::bind(Settings& settings) {
   settings.bind("picture_cache", picture_cache).range(0, 1e5);
 }
 
-Clip Recipe::open_clip() {
+Clip Recipe::open_clip(const Adjust& adjust) {
   Clip opened = clip == "random" ? Clip::random(towers) : Clip::open(clip, vocabulary);
   if (normalisation == Pixels::imagenet) opened.config.normalisation = imagenet_normalisation();
   clip = opened.id;
   towers = opened.config;
   if (!vocabulary.empty()) vocabulary = fs::absolute(vocabulary);
+  if (adjust) adjust(*this);
 
   model.check(towers, "recipe");
   require_input(frozen_blocks <= block_count(*this),
@@ -129,12 +138,11 @@ void Recipe::fix_warmup(int samples) {
 }
 
 Schedule Recipe::schedule() const {
-  if (decay == Decay::cosine) {
-    return {.rate = learning_rate, .warmup = warmup, .decay = Schedule::Decay::cosine};
-  }
+  constexpr Schedule::Decay decays[] = {Schedule::Decay::drops, Schedule::Decay::cosine,
+                                        Schedule::Decay::plateau};
   return {.rate = learning_rate,
           .warmup = warmup,
-          .decay = Schedule::Decay::drops,
+          .decay = decays[static_cast<int>(decay)],
           .drops = {170.0 / 210, 200.0 / 210}};
 }
 

@@ -1,6 +1,8 @@
 // A model and how to train it. docs/files.md explains each key; the defaults are the paper's.
 #pragma once
 
+#include <set>
+
 #include "data/loader.h"
 #include "nn/optimizer.h"
 #include "nn/schedule.h"
@@ -10,6 +12,8 @@
 namespace ppap::pose {
 
 struct Recipe {
+  using Adjust = std::function<void(Recipe&)>;
+
   ModelConfig model;
 
   std::string clip = default_clip, vocabulary;
@@ -32,7 +36,7 @@ struct Recipe {
   double learning_rate = 3e-4, weight_decay = 2.5e-5, beta2 = 0.999;
   bool decay_biases = true;
   double backbone_rate = 0.1, layer_decay = 1, max_gradient_norm = 0;
-  enum class Decay : uint8_t { drops, cosine } decay = Decay::drops;
+  enum class Decay : uint8_t { drops, cosine, plateau } decay = Decay::drops;
   double warmup = 0;       // a share of the run; if 0, `warmup_steps` sets it
   int warmup_steps = 500;  // of a run of `epochs`
 
@@ -42,13 +46,18 @@ struct Recipe {
   bool recompute = false;
   double picture_cache = 1;  // GiB
 
+  /// Not saved: what `default` leaves for fit_to_means to choose, less what the user has set.
+  std::set<std::string> open_keys;
+
   /// A built-in recipe or a file, and then each "key=value" of `assignments`.
   static Recipe load(const std::string& name, const std::vector<std::string>& assignments = {});
   void bind(Settings& settings);
+  void set(const std::string& assignment);
 
   /// Opens the CLIP that `clip` names, or makes a random one, and checks the recipe against it.
-  /// `clip` and `towers` then describe what was opened.
-  Clip open_clip();
+  /// `clip` and `towers` then describe what was opened, and `adjust` may act on them before the
+  /// check.
+  Clip open_clip(const Adjust& adjust = {});
 
   BatchOrder order(int samples) const { return {samples, batch, seed, last_batch}; }
   /// Turns `warmup_steps` into `warmup`, so that it scales if the run's length is then changed.

@@ -191,11 +191,11 @@ class Training::Loop {
 };
 
 Training::Training(const Recipe& recipe, const PoseSet& train, const PoseSet& val, Device device,
-                   DType dtype)
+                   DType dtype, const Recipe::Adjust& adjust)
     : recipe_(recipe),
       train_(train),
       val_(val),
-      clip_(recipe_.open_clip()),
+      clip_(recipe_.open_clip(adjust)),
       params_(device, dtype, recipe.seed),
       learner_(params_.root(), clip_, recipe_, train.skeleton.prompts),
       optimizer_(params_, recipe_.optimizer()),

@@ -32,7 +32,7 @@ class Training {
   /// Opens the CLIP and builds the model, so whatever is wrong with them is refused here, before
   /// there is a run folder. The two sets must outlive this.
   Training(const Recipe& recipe, const PoseSet& train, const PoseSet& val, Device device,
-           DType dtype);
+           DType dtype, const Recipe::Adjust& adjust = {});
 
   /// With the CLIP and its sizes filled in.
   const Recipe& recipe() const { return recipe_; }

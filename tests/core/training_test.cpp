@@ -190,4 +190,7 @@ TEST_CASE("schedules scale with the run") {
   CHECK(drops(1700, 2100) == Approx(0.1));
   CHECK(drops(200, 210) == Approx(0.01));
   CHECK(Schedule{2, 0, 0, Schedule::Decay::cosine}(100, 300) == Approx(1.5));
+  const Schedule plateau{2, 0, 0, Schedule::Decay::plateau};
+  CHECK(plateau(59, 100) == 2);
+  CHECK(plateau(90, 100) == Approx(0.5));
 }

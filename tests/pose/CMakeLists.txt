@@ -1,6 +1,6 @@
 ppap_test(pose SOURCES twin_test.cpp model_test.cpp LIBRARIES ppap::pose EMULATED)
-ppap_test(pose_commands SOURCES train_test.cpp predict_test.cpp resume_test.cpp LABEL pose
-  LIBRARIES ppap::pose test_program)
+ppap_test(pose_commands SOURCES train_test.cpp predict_test.cpp resume_test.cpp sizing_test.cpp
+  LABEL pose LIBRARIES ppap::pose test_program)
 
 add_test(NAME "pose: six kills leave the model and log as they were"
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

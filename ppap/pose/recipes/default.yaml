@@ -1,17 +1,25 @@
-# Quick to good accuracy on a few hundred pictures: the first 8 blocks of CLIP's ViT-B/16 at 128 px.
+# Quick to good accuracy, on the first blocks of CLIP's ViT-B/16.
 clip: timm/vit_base_patch16_clip_224.openai
 normalisation: clip
-image_size: 128
-blocks: 8
+
+# `ppap train --recipe default` chooses these seven anew (sizing.cpp). A copy of this file keeps them.
+image_size: 192
+target_sigma: 1.5
+blocks: 7
 frozen_blocks: 2
-drop_path: 0.05
-head_width: 256
+drop_path: 0
+epochs: 25
+batch: 8
+
+padding: 1.15
+head_width: 128
 head_stages: 2
 coding: udp
-target_sigma: 1.5
+# All prompts then begin alike, so the text tower has a third of the work.
+gkp: false
+context_length: 4
+spatial_weight: 0
 
-epochs: 40
-batch: 8
 last_batch: fill
 augment:
   half_body_chance: 0
@@ -22,10 +30,11 @@ augment:
   loose_chance: 0.2
   loose: 2.5
   empty_chance: 0.05
-learning_rate: 2e-3
-backbone_rate: 0.05
-layer_decay: 0.85
+learning_rate: 1.5e-3
+backbone_rate: 0.06
+layer_decay: 0.8
 weight_decay: 0.05
-schedule: cosine
+beta2: 0.98
+schedule: plateau
 warmup: 0.08
 validate_every: 0
