@@ -40,6 +40,7 @@ from torch import Tensor, nn
 from processes import peak_mebibytes, serve
 from twin import coding
 from twin.config import RECIPES, Recipe, from_yaml
+from twin.heatmap_model import HEATMAP_RECIPE, HeatmapModel
 from twin.layers import Attention
 from twin.pose import Pose, Tensors, load_model
 
@@ -140,10 +141,15 @@ class Runner:
         return split.scores(cells / (self.model.side - 1), confidences)
 
 
+def changed(recipe: Recipe, assignments: list[str]) -> Recipe:
+    for assignment in assignments:
+        recipe = replace(recipe, **from_yaml(Recipe, assignment.replace("=", ": ")))
+    return recipe
+
+
 def random_work(options: argparse.Namespace, training: bool) -> tuple[Pose, Tensors]:
     recipe, towers = RECIPES[options.recipe]
-    for assignment in options.set:
-        recipe = replace(recipe, **from_yaml(Recipe, assignment.replace("=", ": ")))
+    recipe = changed(recipe, options.set)
     # Tokens are bytes here, so these names are as long as AP-10K's longest under CLIP's tokenizer.
     prompts = [f"k{k:02}" for k in range(17)]
     model = Pose(recipe, towers, prompts, with_text=training)
@@ -191,25 +197,40 @@ def train(options: argparse.Namespace) -> dict[str, Any]:
     from twin.data import Batches, Split
 
     recipe, towers = RECIPES["tiny"]
+    recipe = changed(HEATMAP_RECIPE if options.backbone else recipe, options.set)
     split = Split(options.data, "train", recipe)
-    runner = Runner(Pose(recipe, towers, split.prompts), options)
-    batches = Batches(split, runner.model.side, options.epochs, options.seed)
+    model = (
+        HeatmapModel(recipe, options.backbone, split.prompts)
+        if options.backbone
+        else Pose(recipe, towers, split.prompts)
+    )
+    runner = Runner(model, options)
+    batches = Batches(split, model.side, 5000 if options.seconds else options.epochs, options.seed)
     loader = torch.utils.data.DataLoader(
         batches, None, num_workers=options.workers, pin_memory=runner.on_gpu
     )
     step, optimiser = runner.trainer()
-    steps, warmup, start = len(batches), len(batches) / 60, time.perf_counter()
-    for n, batch in enumerate(loader):
-        share = min(1, 0.001 + 0.999 * n / warmup) * (1 + math.cos(math.pi * n / steps)) / 2
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * share
+    rates = [group["lr"] for group in optimiser.param_groups]
+    steps, start = 0, time.perf_counter()
+    for batch in loader:
+        done = (
+            (time.perf_counter() - start) / options.seconds
+            if options.seconds
+            else steps / len(batches)
+        )
+        if done >= 1:
+            break
+        share = min(1, 0.001 + 0.999 * 60 * done) * (1 + math.cos(math.pi * done)) / 2
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * share
         loss = step(batch)
-        if n % 300 == 0:
-            print(f"step {n} of {steps}: loss {loss.item():.5f}", file=sys.stderr)
+        if steps % 300 == 0:
+            print(f"step {steps}, {done:.0%} done: loss {loss.item():.5f}", file=sys.stderr)
+        steps += 1
     runner.wait()
     rate = steps * recipe.batch / (time.perf_counter() - start)
     with runner.autocast():
-        runner.model.ready_to_predict()
+        model.ready_to_predict()
     scores = runner.evaluate(options.data, split.flip_order)
     return {"steps": steps, "images_per_second": rate} | scores | runner.describe()
 
@@ -249,6 +270,7 @@ def main() -> None:
         sub.add_argument("--precision", choices=["f32", "bf16"], help="instead of the setting's")
         sub.add_argument("--device", default="cpu")
         sub.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+        sub.add_argument("--set", action="append", default=[], help="key=value of the recipe")
         sub.add_argument("--seed", type=int, default=0)
         return sub
 
@@ -256,7 +278,6 @@ def main() -> None:
         sub = command(name, action)
         sub.add_argument("--recipe", choices=RECIPES, default="paper-vitb")
         sub.add_argument("--batch", type=int)
-        sub.add_argument("--set", action="append", default=[], help="key=value of the recipe")
         return sub
 
     on_random_work("export", export).add_argument("file", type=Path)
@@ -270,6 +291,8 @@ def main() -> None:
     sub = command("train", train)
     sub.add_argument("--data", type=Path, required=True)
     sub.add_argument("--epochs", type=int, default=81)
+    sub.add_argument("--seconds", type=float, help="of training, instead of --epochs")
+    sub.add_argument("--backbone", help="a timm ResNet-50, under a plain heatmap head")
     sub.add_argument("--workers", type=int, default=min(8, len(os.sched_getaffinity(0)) // 3))
     sub = command("eval", evaluate)
     sub.add_argument("model", type=Path)
