@@ -32,7 +32,7 @@ Tensor gather(const Tensor& table, const Tensor& rows);
 
 /// Some of a batch's samples, each at most once.
 struct Subset {
-  Subset(const std::vector<int32_t>& samples, int64_t batch, Device device);
+  Subset(const std::vector<int32_t>& chosen, int64_t batch, Device device);
   Tensor samples;  // i32 [n]: where each lies in the batch. -1 stands for a sample of zeros
   Tensor places;   // i32 [batch]: where each sample of the batch lies in the subset, or -1
 };
