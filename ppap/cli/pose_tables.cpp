@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "ppap/cli/reproduce.h"
+#include "ppap/pose/recipe.h"
 
 namespace ppap::cli {
 namespace {
@@ -106,7 +107,9 @@ Table table3(const TableRequest& request) {
 }
 
 Table table4(const TableRequest& request) {
-  const Words with_gkp = request.recipe == "default" ? Words{"gkp=true"} : Words{};
+  // If the recipe has GKP already, the last row is the run that the other tables share.
+  const bool has_gkp = request.recipe.empty() || pose::Recipe::load(request.recipe).model.gkp;
+  const Words with_gkp = has_gkp ? Words{} : Words{"gkp=true"};
   return {.title = "Table 4: PPAP's parts, published for AP-10K",
           .columns = {"AP"},
           .rows = {row(request, plain, vitb, {}), row(request, clamp, vitb, {74.3}),

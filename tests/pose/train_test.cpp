@@ -183,6 +183,17 @@ TEST_CASE("reproduce runs rows over seeds, and then only what is missing") {
   CHECK(ppap(table("table4", "1")).json()["rows"].items().size() == 6);
 }
 
+TEST_CASE("table 4's last row has GKP, whatever the recipe says") {
+  const Animals animals(4, 2);
+  write_file(animals / "mine.yaml", "gkp: false\n");
+  for (const fs::path& recipe : Words{"default", animals / "mine.yaml"}) {
+    const Json plan = ppap({"reproduce", "table4", "--data", animals.data, "--out", animals / "out",
+                            "--recipe", recipe, "--row", "GKP", "--dry-run"})
+                          .json();
+    CHECK_CONTAINS(plan["commands"].items().at(0).text(), "--set gkp=true");
+  }
+}
+
 TEST_CASE("reproduce trains on one Animal Kingdom class and tests on another") {
   const Animals animals(4, 2);
   const fs::path labels = animals.data / "annotations";
