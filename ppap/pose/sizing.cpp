@@ -20,13 +20,17 @@ constexpr Size sizes[] = {{16, 12, 0, 0.2, 1500}, {16, 9, 2, 0.1, 400}, {14, 8, 
                           {12, 7, 2, 0, 200},     {10, 6, 2, 0, 80},    {8, 6, 2, 0, 0}};
 constexpr Size usual_on_gpu = sizes[0], usual_on_cpu = sizes[3];
 
+int used_blocks(const Recipe& recipe) {
+  return recipe.model.blocks > 0 ? recipe.model.blocks : recipe.towers.image.depth;
+}
+
 /// Of training one step, roughly: a trained weight costs 6 FLOPs a token, and a frozen one 2.
 double step_flops(const Recipe& recipe) {
   const ModelConfig& model = recipe.model;
   const ClipConfig::Image& image = recipe.towers.image;
   const double tokens = std::pow(model.image_size / image.stride(), 2), width = image.width;
-  const int blocks = model.blocks > 0 ? model.blocks : image.depth;
-  const double block = 12 * width * width, trained = (blocks - recipe.frozen_blocks) * block;
+  const double block = 12 * width * width;
+  const double trained = (used_blocks(recipe) - recipe.frozen_blocks) * block;
   const double head = 16 * model.head_width * (width + 4 * model.head_width);
   // The text tower and the optimiser cost about as much as 250 tokens more.
   return (recipe.batch * tokens + 250) * (6 * (trained + head) + 2 * recipe.frozen_blocks * block);
@@ -47,8 +51,8 @@ std::string fit_to_means(Recipe& recipe, const Means& means) {
     const int least = open.contains("frozen_blocks") ? 1 : std::max(1, recipe.frozen_blocks);
     choose("blocks", recipe.model.blocks,
            std::min(image.depth, std::max(least, size.blocks * image.depth / 12)));
-    const int blocks = recipe.model.blocks > 0 ? recipe.model.blocks : image.depth;
-    choose("frozen_blocks", recipe.frozen_blocks, blocks * size.frozen_blocks / size.blocks);
+    choose("frozen_blocks", recipe.frozen_blocks,
+           used_blocks(recipe) * size.frozen_blocks / size.blocks);
     choose("drop_path", recipe.drop_path, size.drop_path);
   };
   const auto seconds_a_crop = [&] {
@@ -79,9 +83,8 @@ std::string fit_to_means(Recipe& recipe, const Means& means) {
   }
   return fmt::format(
       "chose {} px, {} of {} blocks ({} frozen) and batch {}: about {:.0f} epochs in {}",
-      recipe.model.image_size, recipe.model.blocks > 0 ? recipe.model.blocks : image.depth,
-      image.depth, recipe.frozen_blocks, recipe.batch, crops() / means.animals,
-      format_duration(crops() * seconds_a_crop()));
+      recipe.model.image_size, used_blocks(recipe), image.depth, recipe.frozen_blocks, recipe.batch,
+      crops() / means.animals, format_duration(crops() * seconds_a_crop()));
 }
 
 }  // namespace ppap::pose
