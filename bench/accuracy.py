@@ -27,19 +27,15 @@ USUAL_RUNS = [
 
 
 def without_species(data: Path, species: str, out: Path) -> Path:
-    """A COCO folder that trains on the other species, and scores this one from both splits."""
-    train, val = (
-        json.loads((data / f"annotations/{n}.json").read_text()) for n in ("train", "val")
-    )
+    """A COCO folder cut from the training split, which learns the others and scores this one."""
+    train = json.loads((data / "annotations/train.json").read_text())
     wanted = [entry["id"] for entry in train["categories"] if entry["name"] == species]
     if not wanted:
         raise SystemExit(f"{data} has no category '{species}'")
-    images, labels = train["images"] + val["images"], train["annotations"] + val["annotations"]
-    shows_it = {label["image_id"] for label in labels if label["category_id"] in wanted}
-    splits = {
-        "train": [label for label in train["annotations"] if label["image_id"] not in shows_it],
-        "val": [label for label in labels if label["category_id"] in wanted],
-    }
+    images, labels = train["images"], train["annotations"]
+    scored = [label for label in labels if label["category_id"] in wanted]
+    shows_it = {label["image_id"] for label in scored}
+    splits = {"train": [x for x in labels if x["image_id"] not in shows_it], "val": scored}
     (out / "annotations").mkdir(parents=True, exist_ok=True)
     if not (out / "images").exists():
         (out / "images").symlink_to((data / "images").resolve())
@@ -51,7 +47,8 @@ def without_species(data: Path, species: str, out: Path) -> Path:
 
 
 def train(name: str, data: Path, options: argparse.Namespace) -> Result:
-    recipe, minutes, *keys = name.split(":")
+    recipe, minutes, *own_keys = name.split(":")
+    keys = options.set + own_keys
     common = ["--data", data, "--device", options.device, *(f"--set={key}" for key in keys)]
     if recipe == "resnet50":
         model = ["--backbone", "timm/resnet50.a1_in1k", "--seconds", 60 * float(minutes)]
@@ -88,6 +85,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--runs", nargs="+", default=USUAL_RUNS)
     parser.add_argument("--without", help="a species to leave out of training, and to score")
+    parser.add_argument("--set", nargs="+", default=[], help="KEY=VALUE, before each run's own")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--ppap", type=Path, default=BENCH.parent / "build/bin/ppap")
     options = parser.parse_args()
