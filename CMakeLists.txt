@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(ppap VERSION 0.1.0 LANGUAGES CXX)
 
 option(PPAP_APP "Build data/, the models and the ppap program" ${PROJECT_IS_TOP_LEVEL})

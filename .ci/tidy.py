@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +21,13 @@ def main(build: Path, chosen: list[str]) -> int:
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
+    # Clang is given the standard library of the GCC that builds, which need not be the system's.
+    compiler = shlex.split(entries[0]["command"])[0]
+    libgcc = subprocess.check_output([compiler, "-print-libgcc-file-name"], text=True)
+    flags = ["--extra-arg=-w", f"--extra-arg=--gcc-install-dir={Path(libgcc).parent}"]
+
     def passes(file: str) -> bool:
-        command = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-w", file]
+        command = ["clang-tidy-22", "--quiet", "-p", str(database), *flags, file]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout + result.stderr, flush=True)

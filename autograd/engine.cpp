@@ -40,7 +40,7 @@ Node::~Node() {
     const std::shared_ptr<Node> input = std::move(inputs.back());
     inputs.pop_back();
     if (input.use_count() != 1) continue;
-    inputs.insert(inputs.end(), input->inputs.begin(), input->inputs.end());
+    inputs.append_range(input->inputs);
     input->inputs.clear();
   }
 }

@@ -1,5 +1,10 @@
 # Compiler settings, and the helpers that every folder's CMakeLists.txt calls.
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "ppap needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is GCC "
+    "${CMAKE_CXX_COMPILER_VERSION}. Delete ${CMAKE_BINARY_DIR}, and name a newer one in CXX.")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -11,6 +16,7 @@ if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # there are none, and the scan reads every file twice
 include(GNUInstallDirs)
 
 set(cxx_options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
@@ -28,7 +34,7 @@ function(ppap_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(ppap_${name} STATIC ${arg_SOURCES})
   add_library(ppap::${name} ALIAS ppap_${name})
-  target_compile_features(ppap_${name} PUBLIC cxx_std_20)
+  target_compile_features(ppap_${name} PUBLIC cxx_std_23)
   target_include_directories(ppap_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/ppap>)
   target_link_libraries(ppap_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})

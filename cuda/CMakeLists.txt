@@ -4,6 +4,11 @@ if(NOT PPAP_CUDA)
   return()
 endif()
 include(CheckLanguage)
+# nvcc 13.0 refuses GCC 16 and stops at C++20, so the kernels alone are compiled through an older GCC.
+find_program(PPAP_NVCC_HOST NAMES g++-15 g++-14 g++-13 g++-12)
+if(PPAP_NVCC_HOST AND NOT DEFINED ENV{CUDAHOSTCXX} AND NOT CMAKE_CUDA_HOST_COMPILER)
+  set(ENV{CUDAHOSTCXX} ${PPAP_NVCC_HOST})
+endif()
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
@@ -11,7 +16,8 @@ if(CMAKE_CUDA_COMPILER)
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 if(NOT CUDAToolkit_FOUND OR NOT CUDNN_INCLUDE_DIR)
-  message(STATUS "Building without CUDA, which needs nvcc 12 or later and cuDNN 9's headers")
+  message(STATUS "Building without CUDA, which needs nvcc 12 or later, a GCC that it accepts, "
+    "and cuDNN 9's headers")
   return()
 endif()
 
@@ -23,10 +29,6 @@ target_include_directories(ppap_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 # cuDNN deprecates giving a handle to a plan, but versions before 9.8 have no other way.
 set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
-
-# CMake before 3.25.2 does not know how to ask nvcc for C++20.
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
 add_library(ppap_cuda_kernels OBJECT ${kernels})

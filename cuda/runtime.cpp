@@ -64,8 +64,7 @@ CudaRuntime::CudaRuntime(std::string card)
     : tuner(card),
       card_(std::move(card)),
       cache_(take, give_back, smallest_segment),
-      pinned_(
-          take_pinned, [](void*, size_t) {}, smallest_segment) {
+      pinned_(take_pinned, [](void*, size_t) {}, smallest_segment) {
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
   check(cudaStreamCreateWithFlags(&copy_stream_, cudaStreamNonBlocking), "starting");
   check(cudaEventCreateWithFlags(&caught_up_, cudaEventDisableTiming), "starting");

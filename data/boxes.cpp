@@ -166,7 +166,7 @@ VideoBoxes boxes_of_video(const std::vector<BoxEntry>& entries, const fs::path& 
         entry.animal.empty() ? std::to_string(listed.size() + 1) : entry.animal;
     const auto [animal, is_new] = animals.emplace(name, animals.size());
     if (is_new) boxes.animals.push_back(name);
-    require_input(!std::ranges::count(listed, animal->second, &VideoBoxes::Entry::animal),
+    require_input(!std::ranges::contains(listed, animal->second, &VideoBoxes::Entry::animal),
                   "{}: {}: animal {} has two boxes in frame {}; keep one", source.string(),
                   entry.place, name, frame);
     listed.push_back({animal->second, entry.category, entry.box});

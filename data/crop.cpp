@@ -100,7 +100,7 @@ void frame_half_body(Frame& frame, const Pose& pose, const Skeleton& skeleton, R
   Pose upper, lower;
   for (int k = 0; k < skeleton.size(); ++k) {
     if (!pose[k].labelled()) continue;
-    (std::ranges::count(skeleton.upper_body, k) ? upper : lower).push_back(pose[k]);
+    (std::ranges::contains(skeleton.upper_body, k) ? upper : lower).push_back(pose[k]);
   }
   const bool take_upper = (rng.normal() < 0.5 && upper.size() > 2) || lower.size() <= 2;
   const Pose& half = take_upper ? upper : lower;

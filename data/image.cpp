@@ -257,7 +257,7 @@ std::vector<fs::path> list_images(const std::vector<fs::path>& inputs) {
     const auto found = is_folder(input) ? images_under(input) : std::vector{input};
     require_input(!found.empty(), "{}: the folder holds no pictures (JPEG, PNG, BMP or GIF)",
                   input.string());
-    paths.insert(paths.end(), found.begin(), found.end());
+    paths.append_range(found);
   }
   return paths;
 }

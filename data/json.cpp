@@ -124,7 +124,7 @@ const Value& Value::operator[](std::string_view key) const {
 
 Document parse(std::string_view text, const std::string& source) {
   std::string repaired;
-  if (text.find("NaN") != text.npos || text.find("Infinity") != text.npos) {
+  if (text.contains("NaN") || text.contains("Infinity")) {
     text = repaired = with_nulls(text);
   }
   Builder builder(source);

@@ -73,7 +73,7 @@ std::string spell(double value);
 inline std::string spell(const std::string& value) { return quote(value); }
 /// An array, of arrays too.
 template <class Range>
-requires requires(const Range& items) { items.begin(); }
+  requires requires(const Range& items) { items.begin(); }
 std::string spell(const Range& items) {
   return "[" + text::join(items, ", ", [](const auto& item) { return spell(item); }) + "]";
 }

@@ -56,7 +56,7 @@ std::vector<fs::path> files_under(const fs::path& folder, bool (*wanted)(const f
 
 std::string portable_name(std::string_view name) {
   std::string result = text::replaced(std::string(text::trimmed(name)), '\\', '/');
-  const bool tidy = result.find("./") == result.npos && result.find("//") == result.npos;
+  const bool tidy = !result.contains("./") && !result.contains("//");
   return tidy ? result : fs::path(result).lexically_normal().string();
 }
 

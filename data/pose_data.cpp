@@ -247,7 +247,7 @@ void adopt_skeleton(PoseSet& set, const Skeleton& skeleton, Findings& findings) 
   for (int k = 0; k < own.size(); ++k) {
     int index = skeleton.find(own.names[k]);
     if (index < 0) index = by_prompt.find(own.prompts[k]);  // "L_Eye" is "left_eye"
-    moved.push_back(std::ranges::count(moved, index) ? -1 : index);
+    moved.push_back(std::ranges::contains(moved, index) ? -1 : index);
     if (moved[k] < 0)
       notes.warn(own.names[k], "is not among the trained keypoints, and is left out");
   }
@@ -257,7 +257,7 @@ void adopt_skeleton(PoseSet& set, const Skeleton& skeleton, Findings& findings) 
       "skeleton.yaml",
       set.name, text::join(own.names), text::join(skeleton.names));
   for (int k = 0; k < skeleton.size(); ++k) {
-    if (!std::ranges::count(moved, k))
+    if (!std::ranges::contains(moved, k))
       notes.warn(skeleton.names[k], "has no labels here, and is not scored");
   }
   const auto reorder = [&](const auto& from, auto to) {

@@ -178,13 +178,14 @@ void adopt_published(Skeleton& skeleton) {
     for (const std::string_view prompt : text::split(published.prompts, ",")) {
       ours.push_back(std::ranges::find(skeleton.prompts, prompt) - skeleton.prompts.begin());
     }
-    if (std::ssize(ours) != skeleton.size() || std::ranges::count(ours, skeleton.size())) continue;
+    if (std::ssize(ours) != skeleton.size() || std::ranges::contains(ours, skeleton.size()))
+      continue;
     skeleton.sigmas_known = true;
     skeleton.upper_body.clear();
     for (size_t k = 0; k < ours.size(); ++k) {
       skeleton.sigmas[ours[k]] =
           published.sigmas[std::min(k, published.sigmas.size() - 1)] / 1000.0;
-      if (!std::ranges::count(published.lower_body, k)) skeleton.upper_body.push_back(ours[k]);
+      if (!std::ranges::contains(published.lower_body, k)) skeleton.upper_body.push_back(ours[k]);
     }
     for (const std::vector<int>& chain : published.chains) {
       for (size_t i = 1; i < chain.size(); ++i)
@@ -224,9 +225,9 @@ void Skeleton::validate() const {
     require_input(sigmas[k] > 0 && sigmas[k] < 1e3, "the sigma of '{}' must be above 0", names[k]);
   }
   std::vector<int> used = upper_body, paired;
-  for (const IndexPair& edge : edges) used.insert(used.end(), edge.begin(), edge.end());
-  for (const IndexPair& pair : flip_pairs) paired.insert(paired.end(), pair.begin(), pair.end());
-  used.insert(used.end(), paired.begin(), paired.end());
+  for (const IndexPair& edge : edges) used.append_range(edge);
+  for (const IndexPair& pair : flip_pairs) paired.append_range(pair);
+  used.append_range(paired);
   for (const int k : used) require_input(k >= 0 && k < size(), "there is no keypoint {}", k);
   for (const int k : paired) {
     require_input(std::ranges::count(paired, k) == 1, "'{}' is in the flip pairs twice", names[k]);

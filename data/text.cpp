@@ -80,7 +80,7 @@ std::vector<std::string_view> lines(std::string_view text) {
 }
 
 bool is_one_of(std::string_view word, std::string_view list) {
-  return std::ranges::count(split(list, " "), word) > 0;
+  return std::ranges::contains(split(list, " "), word);
 }
 
 std::optional<double> number(std::string_view text) {

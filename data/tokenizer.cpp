@@ -137,7 +137,7 @@ Tokenizer Tokenizer::load(const fs::path& merges) {
   for (int line = 1; table->count < kMaxMerges && gzgets(file.get(), buffer, sizeof buffer);
        ++line) {
     const std::string_view row = text::trimmed(buffer);
-    if (row.empty() || (line == 1 && row.find("#version") != row.npos)) continue;
+    if (row.empty() || (line == 1 && row.contains("#version"))) continue;
     const size_t gap = row.find(' ');
     const auto left = ids.find(std::string(row.substr(0, gap)));
     const auto right = ids.find(std::string(row.substr(gap + 1)));

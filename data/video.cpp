@@ -90,8 +90,7 @@ class Ffmpeg {
     std::string line = read_line(messages_.get());
     const std::string name = as_url(path) + ": ";
     if (line.starts_with(name)) line.erase(0, name.size());
-    while (line.starts_with('[') && line.find("] ") != line.npos)
-      line.erase(0, line.find("] ") + 2);
+    while (line.starts_with('[') && line.contains("] ")) line.erase(0, line.find("] ") + 2);
     return line.empty() && status_ != 0 ? "ffmpeg was stopped" : line;
   }
 

@@ -1,6 +1,6 @@
 # A project of its own, built against an installed ppap:
 #   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(ppap_examples LANGUAGES CXX)
 if(NOT TARGET ppap::nn)
   find_package(ppap REQUIRED)

@@ -39,10 +39,7 @@ int main() try {
   Trainer trainer(params, optimizer,
                   [&](const TensorMap& batch) { return model.losses(batch.at("pictures")); });
   trainer.fit({.steps = 800,
-               .batch =
-                   [](int64_t step) {
-                     return TensorMap{{"pictures", blobs(32, step)}};
-                   },
+               .batch = [](int64_t step) { return TensorMap{{"pictures", blobs(32, step)}}; },
                .rate = Schedule{.rate = 0.01, .warmup = 0.05, .decay = Schedule::Decay::cosine}});
 
   const Tensor unseen = blobs(256, 1'000'000);

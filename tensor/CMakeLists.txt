@@ -25,7 +25,7 @@ function(kernel_build name)
   add_library(kernels_${name} OBJECT
     cpu/attention.cpp cpu/conv.cpp cpu/elementwise.cpp cpu/gemm.cpp cpu/int8.cpp cpu/matmul.cpp
     cpu/norm.cpp cpu/reduce.cpp)
-  target_compile_features(kernels_${name} PRIVATE cxx_std_20)
+  target_compile_features(kernels_${name} PRIVATE cxx_std_23)
   target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_definitions(kernels_${name} PRIVATE PPAP_BUILD=${name})
   target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})

@@ -18,7 +18,7 @@ MappedFile map_file(const fs::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) reject("{}: cannot be read: {}", path.string(), std::strerror(errno));
   const std::shared_ptr<void> closer(nullptr, [file](void*) { close(file); });
-  struct stat info {};
+  struct stat info{};
   require_input(fstat(file, &info) == 0 && S_ISREG(info.st_mode), "{}: is not a file",
                 path.string());
   const size_t size = info.st_size;

@@ -57,8 +57,8 @@ void for_each_instruction_set(const Check& check) {
 #define SKIP_WITHOUT(file) \
   if (!::ppap::fs::exists(file)) SKIP(::ppap::fs::path(file).string() + " is absent")
 
-#define CHECK_CONTAINS(text, part)                                                 \
-  do {                                                                             \
-    const std::string whole_text = (text);                                         \
-    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, "in: ", whole_text); \
+#define CHECK_CONTAINS(text, part)                                \
+  do {                                                            \
+    const std::string whole_text = (text);                        \
+    CHECK_MESSAGE(whole_text.contains(part), "in: ", whole_text); \
   } while (false)

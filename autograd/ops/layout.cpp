@@ -151,7 +151,7 @@ Subset::Subset(const std::vector<int32_t>& chosen, int64_t batch, Device device)
             "subset: sample {} is named twice, or is not in a batch of {}", sample, batch);
     both[sample] = place;
   }
-  both.insert(both.end(), chosen.begin(), chosen.end());
+  both.append_range(chosen);
   const Tensor uploaded = tensor_of(both, {-1}, device);
   places = slice(uploaded, 0, 0, batch);
   samples = slice(uploaded, 0, batch, std::ssize(chosen));

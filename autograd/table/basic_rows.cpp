@@ -105,10 +105,7 @@ std::vector<Row> layout_rows() {
        .op = [](const Case& c) { return to_device(to_device(c["x"], {}) * 2.0, c.device()); },
        .cases = {"x=[3,5,7]"}},
       {.name = "concat",
-       .op =
-           [](const Case& c) {
-             return concat({c["a"], c["b"], c["a"]}, c.integer("axis"));
-           },
+       .op = [](const Case& c) { return concat({c["a"], c["b"], c["a"]}, c.integer("axis")); },
        .cases = {"a=[2,3,5] b=[2,1,5] axis=1", "a=[2,3,37] b=[2,3,4]:wide axis=-1",
                  "a=[1,4] b=[3,4]"},
        .rejects = {{"a=[2,3] b=[3,3] axis=1", "cannot be joined along axis 1"}},

@@ -45,8 +45,7 @@ std::map<std::string, double> parse_marks(std::string text) {
     std::string value = take(text, ':');
     const std::string name = take(value, '=');
     const std::string known = " wide frozen state weight positive scale shift below u8 ";
-    require_input(known.find(" " + name + " ") != std::string::npos, "':{}' is not one of:{}", name,
-                  known);
+    require_input(known.contains(" " + name + " "), "':{}' is not one of:{}", name, known);
     marks[name] = parse_number(value);
   }
   return marks;

@@ -155,7 +155,7 @@ Verdict check_rejections(const Row& row) {
       Case(row, text, {}).run();
       return Verdict{0, "no error"};
     });
-    if (outcome.failure.find(message) == std::string::npos) {
+    if (!outcome.failure.contains(message)) {
       return {INFINITY, fmt::format("{} '{}': expected an error with \"{}\", got: {}", row.name,
                                     text, message, outcome.failure)};
     }

@@ -25,11 +25,11 @@ std::vector<Pass> passes_of(const std::string& inputs) {
   int wanted = 0;  // tensors that want a gradient
   std::istringstream words(inputs);
   for (std::string word; words >> word;) {
-    const auto has = [&](const char* part) { return word.find(part) != std::string::npos; };
+    const auto has = [&](const char* part) { return word.contains(part); };
     wanted += has("=[") && !has(":frozen") && !has(":state") && !has(":below") && !has(":u8");
   }
   if (wanted == 0) return {{}};
-  if (wanted == 1 || inputs.find(":weight") == std::string::npos) {
+  if (wanted == 1 || !inputs.contains(":weight")) {
     return {{}, {"backward", Usage::plain, true}};
   }
   return {{}, {"dX", Usage::rest_frozen, true}, {"dW", Usage::first_frozen, true}};
@@ -93,7 +93,7 @@ Race race(const Row& row, const std::vector<Kernel>& kernels, const Setting& set
           double seconds) {
   const NoGrad no_grad;
   Row checked = row;
-  checked.cases.insert(checked.cases.end(), row.bench.begin(), row.bench.end());
+  checked.cases.append_range(row.bench);
   Race result;
   std::vector<Row> runners;
   for (const Kernel& kernel : kernels) {

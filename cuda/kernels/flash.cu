@@ -22,7 +22,7 @@ constexpr int most_warps = 6;  // 257 tokens are 17 chunks: three blocks with on
 template <int D>
 constexpr int pitch = D + 8;
 template <int D>
-constexpr int tile_size = pitch<D>* tile_rows;
+constexpr int tile_size = pitch<D> * tile_rows;
 
 /// [16, 16 n] in bf16 as left operands, and [16, 8 n] in f32 as results: see multiply_tiles.
 template <int n>
@@ -245,7 +245,7 @@ __global__ void PPAP_FLASH_BOUNDS flash_query_grads(Args a) {
 
   const auto step = [&](auto span, int key, const Bf16* k, const Bf16* v) {
     constexpr int chunks = decltype(span)::chunks;
-    Results<2 *chunks> scores = {}, ds = {};
+    Results<2 * chunks> scores = {}, ds = {};
     add_dots<D, chunks>(scores, q, k);
     add_dots<D, chunks>(ds, dout, v);
     PPAP_EACH(n, 2 * chunks) PPAP_EACH(i, 4) {
@@ -273,7 +273,7 @@ __global__ void PPAP_FLASH_BOUNDS flash_key_grads(Args a) {
 
   const auto step = [&](auto span, int start, const Bf16* q, const Bf16* dout) {
     constexpr int chunks = decltype(span)::chunks;
-    Results<2 *chunks> p = {}, ds = {};
+    Results<2 * chunks> p = {}, ds = {};
     add_dots<D, chunks>(p, k, q);
     if constexpr (with_dk) add_dots<D, chunks>(ds, v, dout);
     PPAP_EACH(n, 2 * chunks) PPAP_EACH(i, 4) {

@@ -61,7 +61,7 @@ std::vector<int> join_names(std::vector<std::string>& all, const std::vector<std
   std::vector<int> order;
   for (const std::string& name : names) {
     int index = earlier.find(name);
-    if (index < 0 || std::ranges::count(order, index)) {
+    if (index < 0 || std::ranges::contains(order, index)) {
       index = all.size();
       all.push_back(name);
     }

@@ -242,8 +242,8 @@ PoseSet read_coco(const fs::path& file, Findings& findings) {
 bool may_hold_poses(const fs::path& file) {
   const MappedFile mapped = map_file(file);
   const std::string_view bytes = text::trimmed(mapped.bytes);
-  if (bytes.ends_with(']')) return bytes.substr(0, 4096).find("\"joints_vis\"") != bytes.npos;
-  return !bytes.ends_with('}') || bytes.find("\"keypoints\"") != bytes.npos;
+  if (bytes.ends_with(']')) return bytes.substr(0, 4096).contains("\"joints_vis\"");
+  return !bytes.ends_with('}') || bytes.contains("\"keypoints\"");
 }
 
 }  // namespace
@@ -271,7 +271,7 @@ Source find_coco(const fs::path& path) {
     const std::string name = split_name(file);
     if (name.starts_with("ak_P")) source.format = "Animal Kingdom";
     if (file.filename().string().starts_with("ap10k-")) source.format = "AP-10K";
-    if (std::ranges::count(source.splits, name, &Split::name))
+    if (std::ranges::contains(source.splits, name, &Split::name))
       continue;  // Animal Kingdom's other form
     source.splits.push_back(
         {name, [file](Findings& findings) { return read_coco(file, findings); }});

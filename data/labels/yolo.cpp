@@ -191,9 +191,8 @@ class YoloReader {
 Source find_yolo(const fs::path& path) {
   std::vector<fs::path> files = files_in(path, ".yaml .yml");
   if (has_extension(path, ".yaml .yml") && !is_folder(path)) files.push_back(path);
-  std::erase_if(files, [](const fs::path& file) {
-    return text::read(file).bytes.find("kpt_shape") == std::string::npos;
-  });
+  std::erase_if(files,
+                [](const fs::path& file) { return !text::read(file).bytes.contains("kpt_shape"); });
   if (files.empty()) return {};
   require_input(files.size() == 1, "{}: has several YOLO files; give one of them", path.string());
   const fs::path& file = files[0];

@@ -28,7 +28,7 @@ std::string describe(const Skeleton& skeleton) {
     text += fmt::format(
         kRow, skeleton.names[k], skeleton.prompts[k],
         skeleton.mirror ? skeleton.names[flipped[k]] : "-",
-        std::ranges::count(skeleton.upper_body, k) ? "upper" : "lower",
+        std::ranges::contains(skeleton.upper_body, k) ? "upper" : "lower",
         fmt::format("{}{}", skeleton.sigmas[k], skeleton.sigmas_known ? "" : " (default)"));
   }
   return text;

@@ -123,8 +123,11 @@ class VideoJob {
     }
     const Box whole{0, 0, 1.0 * picture.width, 1.0 * picture.height};
     std::vector<VideoBoxes::Entry> given;
-    if (in_.boxes == "whole") given = {{0, 1, whole}};
-    if (boxes_.frames.contains(frame.index)) given = boxes_.frames.at(frame.index);
+    if (boxes_.frames.contains(frame.index)) {
+      given = boxes_.frames.at(frame.index);
+    } else if (in_.boxes == "whole") {
+      given.push_back({0, 1, whole});
+    }
     std::erase_if(given, [&](const auto& entry) { return overlap(entry.box, whole).empty(); });
     std::vector<Box> boxes(given.size());
     for (size_t i = 0; i < given.size(); ++i) boxes[i] = overlap(given[i].box, whole);
@@ -242,7 +245,7 @@ std::vector<Json> predict_videos(const PredictArguments& in, const std::vector<f
   if (in.boxes_from_file()) {
     job.boxes = read_boxes(in.boxes);
     boxes = fmt::format("{:x}", hash_of(map_file(in.boxes).bytes));
-    require_input(videos.size() == 1 || !std::ranges::count(job.boxes, "", &BoxEntry::video),
+    require_input(videos.size() == 1 || !std::ranges::contains(job.boxes, "", &BoxEntry::video),
                   "{}: does not say which video each box is in; add a video column, or give one "
                   "video at a time",
                   in.boxes);
@@ -267,7 +270,7 @@ std::vector<Json> predict_videos(const PredictArguments& in, const std::vector<f
   std::vector<Json> summaries;
   for (const std::string& text : ranks::gather(Json(own).dump())) {
     const Json theirs = Json::parse(text, "a rank's summary");
-    summaries.insert(summaries.end(), theirs.items().begin(), theirs.items().end());
+    summaries.append_range(theirs.items());
   }
   return summaries;
 }

@@ -79,7 +79,7 @@ std::vector<DataSet> found(const TableRequest& request, const std::vector<DataSe
 TableRow training(const Method& method, const DataSet& set, const std::string& protocol,
                   const Words& settings) {
   Words run{method.flag, fs::path(set.folder).filename(), protocol};
-  run.insert(run.end(), settings.begin(), settings.end());
+  run.append_range(settings);
   return {.name = method.name + ", " + set.name,
           .run = join(run, "-"),
           .train = {"prompt", "train", "--method", method.flag, "--data", set.folder, "--protocol",
@@ -126,8 +126,7 @@ Table all_methods(const TableRequest& request, const std::string& protocol) {
   for (const Method& method : methods) {
     const TableRow row =
         summary(request, method, protocol, method.name, is_split ? method.base_to_new : Figures{});
-    if (row.parts.size() > 1)
-      table.rows.insert(table.rows.end(), row.parts.begin(), row.parts.end());
+    if (row.parts.size() > 1) table.rows.append_range(row.parts);
     table.rows.push_back(row);
   }
   return table;

@@ -32,7 +32,7 @@ Words table_names() {
 }
 
 Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 
@@ -135,8 +135,7 @@ class Runner {
       Words score = row.score;
       std::ranges::replace(score, std::string("{run}"), run);
       std::string label = row.name;
-      std::ranges::replace_if(
-          label, [](unsigned char c) { return !std::isalnum(c); }, '-');
+      std::ranges::replace_if(label, [](unsigned char c) { return !std::isalnum(c); }, '-');
       file = run + "." + label + ".json";
       if (!fs::exists(file)) execute(score, file);
     }
@@ -164,7 +163,7 @@ class Runner {
 
   void execute(const Words& words, const fs::path& file) {
     const std::string line = command_line(words + flags_);
-    if (std::ranges::count(commands, line) > 0) return;
+    if (std::ranges::contains(commands, line)) return;
     commands.push_back(line);
     if (in_.dry_run) return;
     say("\n$ {}", line);
@@ -279,7 +278,7 @@ void add_reproduce(Command ppap) {
     in.out = fs::absolute(in.out);
     Table table = tables().at(in.name)(in.request);
     std::erase_if(table.rows, [&](const TableRow& row) {
-      const auto is_named = [&](auto& text) { return row.name.find(text) != std::string::npos; };
+      const auto is_named = [&](auto& text) { return row.name.contains(text); };
       return !in.rows.empty() && std::ranges::none_of(in.rows, is_named);
     });
     require_input(!table.rows.empty(), "--row: no row of {} has that in its name", in.name);

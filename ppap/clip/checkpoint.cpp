@@ -90,7 +90,7 @@ TensorMap read_single_file(const fs::path& path) {
 bool is_index(const fs::path& path) {
   const MappedFile file = map_file(path);
   const std::string_view start = file.bytes.substr(0, 16);
-  return start.find('{') != start.npos && start.find('\0') == start.npos;
+  return start.contains('{') && !start.contains('\0');
 }
 
 }  // namespace

@@ -60,9 +60,11 @@ struct OpenFile {
 
 bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() < 200 && name[0] != '.' &&
-         std::ranges::all_of(name, [](unsigned char letter) {
-           return std::isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
-         });
+         std::ranges::all_of(
+             name,
+             [](unsigned char letter) {
+               return std::isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
+             });
 }
 
 bool is_hub_id(const std::string& name) {

@@ -130,7 +130,7 @@ class Machine {
 
   void extend_top(const std::vector<int>& items) {
     std::vector<int>& to = values_[top()].items;
-    to.insert(to.end(), items.begin(), items.end());
+    to.append_range(items);
   }
 
   void recall(int64_t key) {

@@ -22,8 +22,7 @@ TensorFile FileFormat::open(const fs::path& path) const {
   return file;
 }
 
-const std::string& metadata_of(const TensorFile& file, const std::string& key,
-                               const fs::path& path) {
+const std::string& metadata_of(const TensorFile& file, const char* key, const fs::path& path) {
   const auto found = file.metadata.find(key);
   require_input(found != file.metadata.end(), "{}: its metadata lack '{}'; the file is damaged",
                 path.string(), key);

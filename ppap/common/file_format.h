@@ -16,7 +16,6 @@ struct FileFormat {
 };
 
 /// An InputError if the key is absent.
-const std::string& metadata_of(const TensorFile& file, const std::string& key,
-                               const fs::path& path);
+const std::string& metadata_of(const TensorFile& file, const char* key, const fs::path& path);
 
 }  // namespace ppap

@@ -99,14 +99,14 @@ struct Writer {
   }
 };
 
-const Key& find_key(const std::deque<Key>& keys, const std::string& name,
-                    const std::string& place) {
+const Key& find_key(const std::deque<Key>& keys, std::string_view name, const std::string& place) {
   std::vector<std::string> names;
   for (const Key& key : keys) {
     if (key.name == name) return key;
     names.push_back(key.name);
   }
-  reject("{}: unknown key '{}'; did you mean '{}'?", place, name, nearest(name, names));
+  reject("{}: unknown key '{}'; did you mean '{}'?", place, name,
+         nearest(std::string(name), names));
 }
 
 void read_table(const std::deque<Key>& keys, const YAML::Node& table, const std::string& prefix,

@@ -30,9 +30,9 @@ TensorMap stack_samples(std::vector<Sample> samples) {
   std::vector<float> points, centres, weights;
   for (Sample& sample : samples) {
     crops.push_back(std::move(sample.crop));
-    points.insert(points.end(), sample.points.begin(), sample.points.end());
-    centres.insert(centres.end(), sample.centres.begin(), sample.centres.end());
-    weights.insert(weights.end(), sample.weights.begin(), sample.weights.end());
+    points.append_range(sample.points);
+    centres.append_range(sample.centres);
+    weights.append_range(sample.weights);
   }
   const int64_t batch = std::ssize(samples);
   return {{"images", stack_crops(crops)},

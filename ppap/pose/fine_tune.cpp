@@ -37,8 +37,8 @@ std::array<int, 2> keypoint_runs(const std::string& name, const ModelConfig& con
   if (is_under(name, "upconv_head") && config.upsampler_width == 0) return {1, 1};
   if (name == "fusion.weight") return {1, config.samples};
   const bool reads_scores = config.has_prompts() && name.ends_with("_head.deconv_layers.0.weight");
-  return {reads_scores || name.find("_head.final_layer.") != name.npos ||
-              name == "name_positions" || name == "fusion.bias" || name == "fusion.query",
+  return {reads_scores || name.contains("_head.final_layer.") || name == "name_positions" ||
+              name == "fusion.bias" || name == "fusion.query",
           0};
 }
 
@@ -102,7 +102,7 @@ std::vector<std::string> start_from_model(const Learner& learner, const Recipe& 
     (kept.back() < 0 ? added : same).push_back(name);
   }
   for (int k = 0; k < saved.skeleton.size(); ++k) {
-    if (!std::ranges::count(kept, k)) dropped.push_back(saved.skeleton.names[k]);
+    if (!std::ranges::contains(kept, k)) dropped.push_back(saved.skeleton.names[k]);
   }
 
   Source weights{learner.state(), saved.weights.name};

@@ -158,7 +158,7 @@ std::vector<Prediction> Predictor::predict(const PoseSet& set, const std::vector
       if (network_.config().sample_at_test) network_.params().set_step(crops.instances[0]);
       const auto end = [&, begun = crops.instances,
                         poses = begin_poses(crops.images, crops.frames)] {
-        for (int i = 0; Pose & pose : poses()) {
+        for (int i = 0; Pose& pose : poses()) {
           predictions.push_back(prediction_for(set, begun[i++], std::move(pose)));
         }
       };

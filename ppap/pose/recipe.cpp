@@ -156,7 +156,7 @@ OptimizerOptions Recipe::optimizer() const {
                           std::pow(recipe.layer_decay, blocks_above(name, block_count(recipe)));
     }
     const bool is_decoder_norm =
-        is_under(name, "context_decoder.decoder") && name.find(".norm") != std::string::npos;
+        is_under(name, "context_decoder.decoder") && name.contains(".norm");
     if (is_decoder_norm || (!recipe.decay_biases && name.ends_with("bias"))) group.weight_decay = 0;
   };
   return options;

@@ -28,8 +28,8 @@ std::vector<int> phrase_tokens(const Recipe& recipe, const Tokenizer& tokenizer)
 }
 
 std::string filled(const std::string& pattern, const std::string& name) {
-  require_input(pattern.find("{}") != pattern.npos,
-                "the template '{}' has no {{}} for the class's name", pattern);
+  require_input(pattern.contains("{}"), "the template '{}' has no {{}} for the class's name",
+                pattern);
   std::string text = pattern;
   for (size_t at = 0; (at = text.find("{}", at)) != text.npos; at += name.size()) {
     text.replace(at, 2, name);

@@ -16,7 +16,7 @@ Sentence sentence_of(const Prompt& prompt, int length, const Tokenizer& tokenize
   };
   const int before = prompt.before < 0 ? length : prompt.before;
   add_learned(0, before);
-  sentence.insert(sentence.end(), prompt.lead.begin(), prompt.lead.end());
+  sentence.append_range(prompt.lead);
   if (before == length) {
     add_text(prompt.name + prompt.suffix);  // together, since punctuation merges
   } else {
@@ -47,7 +47,7 @@ Tensor LearnedPrompts::operator()(const Tensor& context, const std::vector<Tenso
   for (const SentenceTree& chunk : chunks_) {
     const auto encode = [text = text_, chunk, deep](const Tensor& first) {
       std::vector<Tensor> learned{first};
-      learned.insert(learned.end(), deep.begin(), deep.end());
+      learned.append_range(deep);
       return (*text)(chunk, learned);
     };
     if (chunks_.size() == 1) return encode(tokens);

@@ -58,7 +58,7 @@ std::string label(Point at, const char* anchor, const std::string& text,
 std::string escaped(std::string_view text) {
   std::string result;
   for (const char letter : text) {
-    const bool is_special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    const bool is_special = std::string_view("<>&\"'").contains(letter);
     result += is_special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }
   return result;

@@ -135,9 +135,8 @@ struct Head {
 template <class Work>
 void for_heads(const AttentionArgs& args, const Work& work) {
   with_type(args.q.dtype, [&]<class T>(T) {
-    parallel_for(args.q.shape[0] * args.q.shape[2], [&](int64_t index) {
-      work(Head<T>{args, index});
-    });
+    parallel_for(args.q.shape[0] * args.q.shape[2],
+                 [&](int64_t index) { work(Head<T>{args, index}); });
   });
 }
 

@@ -23,8 +23,8 @@ void evaluate_all(const Real* a, const Real* b, const Real* dy, Real* out, int64
 }
 
 template <class T>
-constexpr bool has_vectors = std::is_same_v<T, Real> ||
-                             (std::is_same_v<T, Bf16> && sizeof(Real) == 4);
+constexpr bool has_vectors =
+    std::is_same_v<T, Real> || (std::is_same_v<T, Bf16> && sizeof(Real) == 4);
 
 template <class T>
 void read_as(const View& view, int64_t begin, int64_t count, Real* values) {

@@ -83,11 +83,9 @@ class CpuRuntime final : public Runtime {
 #ifdef PPAP_UNCACHED_MEMORY
   // Under AddressSanitizer each tensor has guard bytes of its own, and starts as NaN.
   void* allocate(size_t bytes) override {
-    return std::memset(::operator new (bytes, std::align_val_t{256}), 0xff, bytes);
+    return std::memset(::operator new(bytes, std::align_val_t{256}), 0xff, bytes);
   }
-  void release(void* memory) noexcept override {
-    ::operator delete (memory, std::align_val_t{256});
-  }
+  void release(void* memory) noexcept override { ::operator delete(memory, std::align_val_t{256}); }
 #else
   void* allocate(size_t bytes) override {
     void* memory = cache_.allocate(bytes);

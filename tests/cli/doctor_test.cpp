@@ -9,7 +9,7 @@ TEST_CASE("without a GPU, doctor says why and checks the CPU's kernels") {
   CHECK(report["device"].text() == "cpu");
   CHECK(report["passed"].dump() == R"(["softmax"])");
   const std::string reason = report["found"]["GPU"].text();
-  CHECK((reason.starts_with("cannot use cuda:0: ") || reason.find("without CUDA") != reason.npos));
+  CHECK((reason.starts_with("cannot use cuda:0: ") || reason.contains("without CUDA")));
 
   const Outcome refused = run_ppap({"doctor", "softmax", "--device", "cuda"}, hidden);
   CHECK(refused.status == 2);

@@ -21,7 +21,7 @@ struct Outcome {
 using Words = std::vector<fs::path>;
 
 inline Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 

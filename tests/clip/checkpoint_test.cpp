@@ -61,7 +61,7 @@ TEST_CASE("a missing, misshapen or foreign weight is named") {
   CHECK(refusal("open_clip", [](TensorMap&) {}) == "no error");
   for (const auto& entry : all) {
     const std::string& name = entry.first;
-    if (name.find("resblocks") != name.npos && name.find(".2.ln_2") == name.npos) continue;
+    if (name.contains("resblocks") && !name.contains(".2.ln_2")) continue;
     CHECK_CONTAINS(refusal("open_clip", [&](TensorMap& t) { t.erase(name); }), name);
     CHECK_CONTAINS(refusal("open_clip", [&](TensorMap& t) { t[name] = zeros({3, 1, 7}); }), name);
   }
@@ -79,8 +79,7 @@ TEST_CASE("a missing, misshapen or foreign weight is named") {
 
 TEST_CASE("a configuration that cannot be honoured is refused") {
   const auto message = [](const std::string& config) {
-    return refusal(
-        "sharded", [](TensorMap&) {}, config);
+    return refusal("sharded", [](TensorMap&) {}, config);
   };
   CHECK_CONTAINS(message(R"({"vision_config": {"hidden_act": "relu"}})"), "hidden_act");
   CHECK_CONTAINS(message(R"({"text_config": {"layer_norm_eps": 1e-6}})"), "layer_norm_eps");

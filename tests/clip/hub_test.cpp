@@ -46,7 +46,7 @@ class Server {
   /// How many requests so far held `part`.
   int count(const std::string& part = "") {
     const std::lock_guard lock(mutex_);
-    return std::ranges::count_if(seen_, [&](auto& text) { return text.find(part) != text.npos; });
+    return std::ranges::count_if(seen_, [&](auto& text) { return text.contains(part); });
   }
 
   std::string url;
@@ -188,7 +188,7 @@ TEST_CASE("a hub's answers cannot choose where files are written") {
 TEST_CASE("--clip takes an id, and honours Hugging Face's variables") {
   const TempDir home;
   Server hub([](const std::string& request) {
-    if (request.find("/owner/tiny/") == request.npos) return head(401);
+    if (!request.contains("/owner/tiny/")) return head(401);
     const std::string path = request.substr(0, request.find(" HTTP/"));
     const fs::path file = fixture("clip/sharded") / fs::path(path).filename();
     if (!fs::exists(file)) return head(404, 0, about(""));

@@ -142,7 +142,7 @@ TEST_CASE("ppap clip tokenize, embed and classify") {
         "{\"ids\": [520, 320, 518, 521]}\n");
   const Words flags{"--clip", clip, "--json", "--precision", "f32", "--device", "cpu"};
   const auto run = [&](Words words) {
-    words.insert(words.end(), flags.begin(), flags.end());
+    words.append_range(flags);
     return run_ppap(words);
   };
   const Json embedded = run({"clip", "embed", texts[0], picture}).json();

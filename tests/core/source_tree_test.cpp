@@ -12,7 +12,7 @@ TEST_CASE("the tour quotes code that is compiled") {
   for (size_t at = 0; (at = page.bytes.find(opening, at)) != std::string::npos; ++quotes) {
     at += opening.size();
     const std::string code(page.bytes.substr(at, page.bytes.find("```", at) - at));
-    CHECK_MESSAGE(source.bytes.find(code) != std::string::npos, code);
+    CHECK_MESSAGE(source.bytes.contains(code), code);
   }
   CHECK(quotes >= 4);
 }
@@ -27,9 +27,9 @@ TEST_CASE("folders include only what lies below them") {
       std::ifstream source(file.is_regular_file() ? file.path() : "");
       const std::string opening = "#include \"";
       for (std::string line; std::getline(source, line);) {
-        if (!line.starts_with(opening) || line.find('/') == std::string::npos) continue;
+        if (!line.starts_with(opening) || !line.contains('/')) continue;
         const std::string top = line.substr(opening.size(), line.find('/') + 1 - opening.size());
-        CHECK_MESSAGE(below.find(top) != std::string::npos, file.path().string(), ": ", line);
+        CHECK_MESSAGE(below.contains(top), file.path().string(), ": ", line);
       }
     }
   }

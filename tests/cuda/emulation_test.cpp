@@ -152,9 +152,8 @@ TEST_CASE("planted: a scalar frozen by capture is caught") {
   const auto run = [](bool graphs) {
     const Setting replay(cuda::switches().graphs, graphs);
     double rate = 0;  // should have been an input
-    const StepFunction step = capture(gpu, [&](const TensorMap& in) {
-      return TensorMap{{"y", in.at("x") * rate}};
-    });
+    const StepFunction step =
+        capture(gpu, [&](const TensorMap& in) { return TensorMap{{"y", in.at("x") * rate}}; });
     std::vector<double> results;
     for (const double next : {1, 2, 3, 4}) {
       rate = next;

@@ -42,8 +42,7 @@ void safetensors(std::string_view bytes, const fs::path& folder) {
 
 void pickle(std::string_view bytes, const fs::path&) {
   static const Tensor storage = zeros({1 << 16}, DType::u8);
-  read_all(read_pickle(
-      bytes, [](const std::string&) { return storage; }, "data.pkl"));
+  read_all(read_pickle(bytes, [](const std::string&) { return storage; }, "data.pkl"));
 }
 
 /// The merges, a form feed, and a text.
@@ -60,7 +59,7 @@ bool stays_inside(std::string_view bytes) {
   for (size_t at = 0; (at = bytes.find_first_of("/\\", at)) != bytes.npos; ++at) {
     if (at == 0 || !std::isalnum(static_cast<uint8_t>(bytes[at - 1]))) return false;
   }
-  const auto holds = [&](const char* part) { return bytes.find(part) != bytes.npos; };
+  const auto holds = [&](const char* part) { return bytes.contains(part); };
   return std::ranges::none_of(std::array{"..", "\\x", "\\u", "\\U"}, holds);
 }
 

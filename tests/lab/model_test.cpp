@@ -104,7 +104,7 @@ TEST_CASE("--init keeps what keypoints of the same name have learned") {
       INFO(entry.first);
       const auto& [name, tensor] = entry;
       const Tensor& old = before.at(name);
-      if (name.find("running_") != name.npos) continue;
+      if (name.contains("running_")) continue;
       if (old.shape() == tensor.shape()) {
         CHECK(old.values() == tensor.values());
       } else if (name == "fusion.weight") {

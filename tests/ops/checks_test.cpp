@@ -51,9 +51,7 @@ TEST_CASE("gradcheck puts a strided leaf's values back, and refuses f32") {
   CHECK(values.values<double>() == before);
 
   const Tensor narrow = leaf(normal({3}, 1));
-  CHECK_CONTAINS(test::message_of([&] {
-                   gradcheck([&] { return -narrow; }, {{"w", narrow}});
-                 }),
+  CHECK_CONTAINS(test::message_of([&] { gradcheck([&] { return -narrow; }, {{"w", narrow}}); }),
                  "needs f64 on the CPU, but w is f32 [3]");
 }
 

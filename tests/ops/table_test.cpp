@@ -14,7 +14,7 @@ namespace {
 void check_each_row(const std::function<Verdict(const Row&)>& check) {
   const char* chosen = std::getenv("ROWS");
   for (const Row& row : rows()) {
-    if (chosen && fmt::format(",{},", chosen).find("," + row.name + ",") == std::string::npos) {
+    if (chosen && !fmt::format(",{},", chosen).contains("," + row.name + ",")) {
       continue;
     }
     const Verdict verdict = check(row);
@@ -26,7 +26,7 @@ void check_each_row(const std::function<Verdict(const Row&)>& check) {
 /// they take the usages that reach a kernel in another way.
 void check_instruction_set(const std::string& name) {
   const auto usable = instruction_sets();
-  if (std::ranges::count(usable, name) == 0) SKIP("this processor lacks " + name);
+  if (!std::ranges::contains(usable, name)) SKIP("this processor lacks " + name);
   std::vector<Setting> settings;
   for (const DType dtype : {DType::f32, DType::bf16}) {
     for (const Setting& setting : every_usage(Device::cpu(), dtype, name)) {

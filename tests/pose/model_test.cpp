@@ -48,7 +48,7 @@ TEST_CASE("the manual lists every key") {
   const std::string page(map_file("docs/files.md").bytes), keys = "\n" + to_yaml(Recipe());
   for (size_t at = 1; at < keys.size(); at = keys.find('\n', at) + 1) {
     const std::string key = keys.substr(at, keys.find(':', at) - at);
-    CHECK_MESSAGE((key.starts_with("towers.") || page.find("`" + key + "`") != page.npos), key);
+    CHECK_MESSAGE((key.starts_with("towers.") || page.contains("`" + key + "`")), key);
   }
 }
 
@@ -85,9 +85,8 @@ TEST_CASE("rates fall by block, and the published weights skip decay") {
 
 TEST_CASE("keys that do not fit together are refused with a remedy") {
   const auto message = [](const char* name, const char* assignment) {
-    return message_of<InputError>([&] {
-      Recipe::load(name, {"clip=random", assignment}).open_clip();
-    });
+    return message_of<InputError>(
+        [&] { Recipe::load(name, {"clip=random", assignment}).open_clip(); });
   };
   CHECK_CONTAINS(message("paper-vitl", "image_size=256"), "use 252 or 266");
   CHECK_CONTAINS(message("tiny", "samples=3"), "multiple of templates");

@@ -45,9 +45,8 @@ inline void check_ranks_follow_one_process(Device device) {
   SmallNetwork shared(device), alone({});
   const OptimizerOptions sgd{.rule = OptimizerOptions::Rule::sgd};
   Optimizer shared_optimizer(shared.params, sgd), alone_optimizer(alone.params, sgd);
-  Trainer trainer(shared.params, shared_optimizer, [&](const TensorMap& batch) {
-    return TensorMap{{"loss", shared.loss(batch)}};
-  });
+  Trainer trainer(shared.params, shared_optimizer,
+                  [&](const TensorMap& batch) { return TensorMap{{"loss", shared.loss(batch)}}; });
   // Even shares, uneven ones, and batches that leave a rank with nothing.
   for (const int64_t samples : {6, 6, 6, 7, 7, 7, 2, 1}) {
     CAPTURE(samples);

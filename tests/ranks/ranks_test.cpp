@@ -30,10 +30,7 @@ TEST_CASE("micro-batches weigh each sample once, and a time budget ends all rank
   Optimizer optimizer(params);
   Trainer trainer(
       params, optimizer,
-      [&](const TensorMap& batch) {
-        return TensorMap{{"loss", mean(batch.at("x") * weight)}};
-      },
-      1);
+      [&](const TensorMap& batch) { return TensorMap{{"loss", mean(batch.at("x") * weight)}}; }, 1);
   const ranks::Share own = samples_to_load(7);
   trainer.fit({.seconds = 0.05 * (1 + ranks::rank()),
                .batch =

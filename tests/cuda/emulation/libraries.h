@@ -17,8 +17,7 @@ Functions cudnn_functions();
 Functions nccl_functions();
 
 /// A table entry for a lambda, which must have the real function's type.
-#define STAND_IN(name, ...) \
-  { #name, reinterpret_cast < void*>(decltype(&::name){__VA_ARGS__}) }
+#define STAND_IN(name, ...) {#name, reinterpret_cast<void*>(decltype(&::name){__VA_ARGS__})}
 
 /// A descriptor's values, as bytes.
 struct Attributes {
