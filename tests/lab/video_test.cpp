@@ -1,6 +1,7 @@
 // Video, boxes and tracking.
 #include "data/video.h"
 
+#include <algorithm>
 #include <cmath>
 #include <thread>
 #include <utility>
@@ -114,7 +115,10 @@ TEST_CASE("a video ten times as long takes the same memory") {
         FILE* file = std::fopen(status.c_str(), "r");
         alive = false;
         for (char line[256]; std::fgets(line, sizeof line, file);) {
-          alive |= std::sscanf(line, "VmHWM: %ld", &peak) == 1;
+          // Not VmHWM: the libraries' resident pages vary by a megabyte between equal runs.
+          int64_t own = 0;
+          alive |= std::sscanf(line, "RssAnon: %ld", &own) == 1;
+          peak = std::max(peak, own);
         }
         std::fclose(file);
       }
@@ -124,7 +128,7 @@ TEST_CASE("a video ten times as long takes the same memory") {
   // Holding the frames would take 16 MB more, and holding the rows over 1 MB.
   const int64_t brief = peak_kib(200), lengthy = peak_kib(2000);
   CHECK(brief > 0);
-  CHECK(lengthy < brief + 700);
+  CHECK(lengthy < brief + 500);
 }
 
 TEST_CASE("a video is skipped only while model, input, options and output are the same") {
