@@ -69,7 +69,7 @@ class Loader {
     queue_.pop_front();
     changed_.notify_all();
     if (result.error) std::rethrow_exception(result.error);
-    return std::move(*result.batch);
+    return std::move(*result.batch);  // NOLINT(bugprone-unchecked-optional-access): it is ready
   }
 
  private:

@@ -86,7 +86,7 @@ class Ffmpeg {
 
   /// The first message, without the "[h264 @ 0x55d0] " or "file:NAME: " before it.
   std::string complaint(const fs::path& path) const {
-    std::rewind(messages_.get());
+    std::fseek(messages_.get(), 0, SEEK_SET);
     std::string line = read_line(messages_.get());
     const std::string name = as_url(path) + ": ";
     if (line.starts_with(name)) line.erase(0, name.size());
@@ -133,6 +133,7 @@ bool VideoReader::read(VideoFrame& frame) {
   Ffmpeg& decoder = *decoder_;
   FILE* pictures = decoder[STDOUT_FILENO];
   int width = 0, height = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): ffmpeg prints ints
   if (std::fscanf(pictures, "P6 %d %d 255", &width, &height) == 2 && std::fgetc(pictures) == '\n') {
     require_input(width > 0 && height > 0 && 1.0 * width * height <= 250e6,
                   "{}: frames of {} x {} pixels are past the limit of 250 megapixels",
@@ -143,6 +144,7 @@ bool VideoReader::read(VideoFrame& frame) {
       int64_t microseconds = 0;
       const std::string line = read_line(decoder[Ffmpeg::kTimes]);
       read_line(decoder[Ffmpeg::kTimes]);  // the key
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): ffmpeg prints an int64_t
       require_input(std::sscanf(line.c_str(), "frame:%*d pts:%" SCNd64, &microseconds) == 1,
                     "{}: frame {} has no timestamp; convert the video to MP4", path_.string(),
                     count_);

@@ -11,7 +11,7 @@ namespace {
 
 template <class Layer>
 Op applied_to_x(Layer made) {
-  return [made](const Case& c) { return made(c["x"]); };
+  return [made = std::move(made)](const Case& c) { return made(c["x"]); };
 }
 
 int64_t width_of(const Case& c) { return c["x"].size(-1); }

@@ -139,8 +139,8 @@ void Trainer::read_results() {
     std::map<std::string, double> values;
     std::string not_finite;
     for (const auto& [name, value] : results) {
-      if (!std::isfinite(values[name] = value.item()))
-        not_finite += (not_finite.empty() ? "" : ", ") + name;
+      values[name] = value.item();
+      if (!std::isfinite(values[name])) not_finite += (not_finite.empty() ? "" : ", ") + name;
     }
     if (std::isfinite(values.at("gradient_norm"))) {
       skipped_in_a_row_ = 0;

@@ -21,7 +21,7 @@ int own_rank = 0, rank_count = 1, own_local_rank = 0;
 /// As Open MPI, MPICH and srun each announce it.
 int launched_count() {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* value = std::getenv(name)) return std::atoi(value);
+    if (const char* value = std::getenv(name)) return std::strtol(value, nullptr, 10);
   }
   return 1;
 }
@@ -34,8 +34,10 @@ int local_rank() { return own_local_rank; }
 
 double timeout_seconds() {
   const char* text = std::getenv("PPAP_RANK_TIMEOUT");
-  const double seconds = text ? std::atof(text) : 600;
-  require_input(seconds > 0, "PPAP_RANK_TIMEOUT must be a positive number of seconds");
+  if (!text) return 600;
+  char* unread = nullptr;
+  const double seconds = std::strtod(text, &unread);
+  require_input(seconds > 0 && !*unread, "PPAP_RANK_TIMEOUT must be a positive number of seconds");
   return seconds;
 }
 

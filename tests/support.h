@@ -59,6 +59,6 @@ void for_each_instruction_set(const Check& check) {
 
 #define CHECK_CONTAINS(text, part)                                \
   do {                                                            \
-    const std::string whole_text = (text);                        \
+    const auto whole_text = std::string(text);                    \
     CHECK_MESSAGE(whole_text.contains(part), "in: ", whole_text); \
   } while (false)

@@ -78,7 +78,7 @@ double Timer::once() {
 
 Timing Timer::median(double seconds) {
   std::vector<double> times;
-  for (; seconds > 0 || times.size() < 3; seconds -= times.back()) times.push_back(once());
+  while (seconds > 0 || times.size() < 3) seconds -= times.emplace_back(once());
   std::ranges::sort(times);
   return timing(times[times.size() / 2]);
 }

@@ -13,6 +13,7 @@ namespace {
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
 Facts look_around(const std::string& wanted_device) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant
   const bool has_ffmpeg = std::system("command -v ffmpeg > /dev/null") == 0;
   Facts facts{{"Processor", Device::cpu().runtime().description()},
               {"Instruction sets", join(instruction_sets())},

@@ -5,7 +5,7 @@
 namespace ppap::prompt {
 namespace {
 
-const Recipe& checked(const Recipe& recipe, const ClipConfig& clip) {
+Recipe checked(const Recipe& recipe, const ClipConfig& clip) {
   int blocks = clip.image.is_vit() ? clip.image.depth : 0;
   if (recipe.method == Method::maple) blocks = std::min(blocks, clip.text.depth);
   require_input(blocks > 0 || recipe.depth == 0,

@@ -7,7 +7,7 @@ namespace ppap::cpu::PPAP_BUILD {
 
 #ifdef PPAP_NATIVE_BF16
 template <class T>
-constexpr int per_word = sizeof(Real) / sizeof(T);
+constexpr int per_word = sizeof(Real) / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 #else
 template <class T>
 constexpr int per_word = 1;

@@ -9,7 +9,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   try {
     parser({bytes, size}, std::getenv("PPAP_SCRATCH"));
   } catch (const ppap::InputError&) {
-    // A refusal is a right answer.
+    return 0;  // a refusal is a right answer
   }
   return 0;
 }

@@ -17,6 +17,7 @@ namespace {
 
 /// Runs ffmpeg on the test's own files.
 bool ffmpeg(const std::string& arguments) {
+  // NOLINTNEXTLINE(bugprone-command-processor)
   return std::system(("ffmpeg -nostdin -loglevel error -y " + arguments).c_str()) == 0;
 }
 #define SKIP_WITHOUT_FFMPEG() \
@@ -116,9 +117,10 @@ TEST_CASE("a video ten times as long takes the same memory") {
         alive = false;
         for (char line[256]; std::fgets(line, sizeof line, file);) {
           // Not VmHWM: the libraries' resident pages vary by a megabyte between equal runs.
-          int64_t own = 0;
-          alive |= std::sscanf(line, "RssAnon: %ld", &own) == 1;
-          peak = std::max(peak, own);
+          const std::string_view key = "RssAnon:";
+          if (!std::string_view(line).starts_with(key)) continue;
+          peak = std::max<int64_t>(peak, std::strtol(line + key.size(), nullptr, 10));
+          alive = true;
         }
         std::fclose(file);
       }

@@ -31,6 +31,7 @@ TEST_CASE("gradcheck finds one wrong element, and gives both values") {
   const std::string failure = check_triple(1234, 6).failure;
   double analytic = 0, numeric = 0;
   REQUIRE_MESSAGE(
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): they are checked below
       sscanf(failure.c_str(),
              "gradient of input 1 at [24, 34]: backward gives %lf, differences give %lf", &analytic,
              &numeric) == 2,

@@ -5,6 +5,14 @@ using namespace ppap;
 
 TEST_CASE("ranks train as one process does") { test::check_ranks_follow_one_process({}); }
 
+TEST_CASE("a timeout with a unit is refused, not read as seconds") {
+  setenv("PPAP_RANK_TIMEOUT", "10m", 1);
+  CHECK_THROWS_AS(ranks::timeout_seconds(), InputError);
+  setenv("PPAP_RANK_TIMEOUT", "90.5", 1);
+  CHECK(ranks::timeout_seconds() == 90.5);
+  unsetenv("PPAP_RANK_TIMEOUT");
+}
+
 TEST_CASE("small buckets, sent during the backward pass, hold the sums") {
   Params params;
   const Transformer body(params.root(), {.width = 8, .depth = 3, .heads = 2});

@@ -63,7 +63,9 @@ State& state() {
 bool holds(const std::map<const char*, size_t>& allocations, const void* first, size_t bytes) {
   const char* begin = static_cast<const char*>(first);
   auto found = allocations.upper_bound(begin);
-  return found != allocations.begin() && (--found, begin + bytes <= found->first + found->second);
+  if (found == allocations.begin()) return false;
+  --found;
+  return begin + bytes <= found->first + found->second;
 }
 
 /// Like a real fault, it stays until it has been reported.
