@@ -8,7 +8,7 @@
 
 Settings:
     installed   eager f32, with nothing changed
-    eager       channels-last and fused AdamW; where the device has bf16 instructions, autocast and
+    eager       channels-last and fused AdamW; where bf16 is the faster type, autocast and
                 frozen weights in bf16; on a CPU, attention as two products, and freed memory kept
                 on huge pages
     compiled    the same under torch.compile, with CUDA graphs on a GPU
@@ -52,7 +52,9 @@ class Runner:
         self.model, self.setting = model, options.setting
         self.device = torch.device(options.device)
         self.on_gpu, self.tuned = self.device.type == "cuda", options.setting != "installed"
-        fast_bf16 = self.on_gpu or "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+        # Intel's AVX-512 bf16 has half the peak of its f32; only AMX is faster there.
+        cpu = set(Path("/proc/cpuinfo").read_text().split())
+        fast_bf16 = self.on_gpu or "amx_bf16" in cpu or {"avx512_bf16", "AuthenticAMD"} <= cpu
         self.bf16 = options.precision == "bf16" if options.precision else self.tuned and fast_bf16
         model.to(self.device)
         if self.tuned:

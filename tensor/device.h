@@ -24,7 +24,7 @@ struct Device {
 
   bool is_cpu() const { return gpu < 0; }
   std::string str() const;
-  /// bf16 where the hardware has instructions for it, else f32.
+  /// bf16 where the hardware multiplies it faster than f32, else f32.
   DType fastest_dtype() const;
   Runtime& runtime() const;
   /// The kernels for `dtype`. Those for f64 are a separate, plain build that serves as reference.

@@ -200,7 +200,7 @@ void Command::run(std::function<void(const Common&)> action) const {
   option("--device", common.device, "cpu, cuda or cuda:N; by default the fastest usable one");
   option("--threads", common.threads, "Compute threads; by default one for each core")
       .range(1, 1024);
-  option("--precision", common.precision, "By default bf16 where the hardware has it, else f32")
+  option("--precision", common.precision, "By default bf16 where it is the faster, else f32")
       .one_of({"f32", "bf16", "int8"});
   flag("--json", common.json, "Print the result as one JSON object");
   program_->actions[app_] = std::move(action);

@@ -78,7 +78,14 @@ void* take_segment(size_t bytes) {
 class CpuRuntime final : public Runtime {
  public:
   std::string description() const override { return "CPU, " + chosen_build()->title; }
-  bool has_fast_bf16() const override { return chosen_build()->name == "avx512bf16"; }
+  // AMD's bf16 dot product does twice the work of an f32 FMA in the same time, and Intel's half.
+  bool has_fast_bf16() const override {
+#ifdef __x86_64__
+    return chosen_build()->name == "avx512bf16" && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+  }
 
 #ifdef PPAP_UNCACHED_MEMORY
   // Under AddressSanitizer each tensor has guard bytes of its own, and starts as NaN.

@@ -1,6 +1,8 @@
 // Runs the op table. ROWS=linear,conv2d runs only those rows.
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
 #include <set>
 
 #include "autograd/table/table.h"
@@ -14,9 +16,7 @@ namespace {
 void check_each_row(const std::function<Verdict(const Row&)>& check) {
   const char* chosen = std::getenv("ROWS");
   for (const Row& row : rows()) {
-    if (chosen && !fmt::format(",{},", chosen).contains("," + row.name + ",")) {
-      continue;
-    }
+    if (chosen && !fmt::format(",{},", chosen).contains("," + row.name + ",")) continue;
     const Verdict verdict = check(row);
     CHECK_MESSAGE(verdict.passed(), verdict.failure);
   }
@@ -57,6 +57,13 @@ TensorMap under(const TensorFile& file, const std::string& prefix) {
   X(batch_norm_sums, 2) X(batch_norm, 4) X(batch_norm_grad_sums, 5) X(batch_norm_grad, 5)       \
   X(update, 1)
 // clang-format on
+
+TEST_CASE("bf16 is the CPU's default only on AMD's, whose bf16 outruns its f32") {
+  std::ifstream file("/proc/cpuinfo");
+  const std::set<std::string> words(std::istream_iterator<std::string>(file), {});
+  const bool is_faster = instruction_set() == "avx512bf16" && words.contains("AuthenticAMD");
+  CHECK(Device::cpu().fastest_dtype() == (is_faster ? DType::bf16 : DType::f32));
+}
 
 template <int index, class... Types>
 std::tuple_element_t<index, std::tuple<Types...>> parameter_of(void (Backend::*)(Types...));
